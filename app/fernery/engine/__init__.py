@@ -1,0 +1,1 @@
+"""Kernels on numpy and numba alone: growing, encoding, pooling and SIFT."""

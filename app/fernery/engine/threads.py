@@ -1,0 +1,89 @@
+"""One bounded pool for kernels, which release the GIL."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+
+from fernery.errors import InvalidInputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
+
+class _Role(threading.local):
+    mapping = False
+
+
+_role = _Role()
+
+
+@cache
+def thread_count() -> int:
+    """`FERNERY_THREADS`, or the cores that this process may use."""
+    if setting := os.environ.get("FERNERY_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InvalidInputError(f"FERNERY_THREADS must be 1 or more, not {setting!r}.")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if _CGROUP_QUOTA.exists():
+        quota, period = _CGROUP_QUOTA.read_text().split()
+        if quota != "max":
+            cores = min(cores or 1, math.ceil(int(quota) / int(period)))
+    return cores or 1
+
+
+def free_threads() -> int:
+    """The threads that a `thread_map` from here would use: one, inside another."""
+    return 1 if _role.mapping else thread_count()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="fernery")
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has the pool but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def thread_map(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[work(item) for item in items]`, shared between the caller and the pool.
+
+    The caller works too, so a busy pool delays nobody, and a nested call runs in place.
+    Of several failures, the one of the earliest item is raised.
+    """
+    pending = list(items)
+    helpers = min(free_threads(), len(pending)) - 1
+    if helpers < 1:
+        return [work(item) for item in pending]
+
+    turns = iter(range(len(pending)))
+    results: dict[int, Result] = {}
+    failures: dict[int, BaseException] = {}
+
+    def take_turns() -> None:
+        _role.mapping = True
+        for turn in turns:
+            try:
+                results[turn] = work(pending[turn])
+            except BaseException as failure:
+                failures[turn] = failure
+            if failures:
+                break
+        _role.mapping = False
+
+    futures = [_pool().submit(take_turns) for _ in range(helpers)]
+    take_turns()
+    for future in futures:
+        if not future.cancel():
+            future.result()
+    if failures:
+        raise failures[min(failures)]
+    return [results[turn] for turn in range(len(pending))]

@@ -1,0 +1,1 @@
+"""Recipes on the engine: descriptors, classifiers and evaluation protocols."""

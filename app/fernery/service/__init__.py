@@ -1,0 +1,1 @@
+"""Datasets, the registry and jobs, free of HTTP."""
