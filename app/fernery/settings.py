@@ -43,7 +43,8 @@ class Settings(BaseSettings):
     log_level: _Level = "info"
 
     max_upload_bytes: PositiveInt = 8 << 30
-    max_json_bytes: PositiveInt = 256 << 20
+    max_json_bytes: PositiveInt = 1 << 20
+    max_model_bytes: PositiveInt = 256 << 20
     max_output_bytes: PositiveInt = 1 << 30
     max_extraction_bytes: PositiveInt = 20 << 30
     max_pixels: PositiveInt = Limits.max_pixels
@@ -56,7 +57,7 @@ class Settings(BaseSettings):
     max_waiting_jobs: PositiveInt = 200
     max_job_cost: PositiveFloat = 24 * 3600
 
-    max_job_attempts: PositiveInt = 3
+    max_job_attempts: PositiveInt = 5
     heartbeat_timeout: PositiveFloat = 15
     job_niceness: NonNegativeInt = 10
     model_cache_bytes: PositiveInt = 512 << 20
