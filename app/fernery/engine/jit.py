@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,3 +62,8 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A step of a kernel, compiled into its callers."""
     return cast(Function, numba.njit(function, error_model="numpy", forceinline=True))
+
+
+def step(function: Function) -> Function:
+    """Like `inline`, but still a plain function, which a cached closure can be keyed on."""
+    return cast(Function, register_jitable(error_model="numpy", forceinline=True)(function))

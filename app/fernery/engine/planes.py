@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fernery.engine.arrays import Array
+from fernery.engine.arrays import Array, read_only
 from fernery.engine.jit import kernel
 from fernery.errors import InvalidInputError
 
@@ -50,10 +50,26 @@ def to_grey(image: Array) -> Array:
     if image.ndim == 2:
         return image
     grey = np.empty(image.shape[:2], image.dtype)
-    samples = np.ascontiguousarray(image).reshape(-1).view()
-    samples.flags.writeable = False  # one compiled form for writable and read-only arrays
-    (_float_luma if image.dtype.kind == "f" else _integer_luma)(samples, grey.reshape(-1))
+    luma = _float_luma if image.dtype.kind == "f" else _integer_luma
+    luma(read_only(image).reshape(-1), grey.reshape(-1))
     return grey
+
+
+def to_planes(image: Array, color: bool) -> Array:
+    """(1, height, width) in grey, or (3, height, width) in colour."""
+    if not color:
+        return to_grey(image)[None]
+    if image.ndim == 2:
+        return np.stack([image] * 3)
+    planes = np.empty((3, *image.shape[:2]), image.dtype)
+    _separate(read_only(image).reshape(-1), *planes.reshape(3, -1))
+    return planes
+
+
+@kernel
+def _separate(rgb: Array, red: Array, green: Array, blue: Array) -> None:
+    for i in range(red.size):
+        red[i], green[i], blue[i] = rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]
 
 
 @kernel

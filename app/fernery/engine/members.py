@@ -1,0 +1,43 @@
+"""What every kind of member offers, so that pooling and all that follows are written once."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Literal, Protocol
+
+from fernery.engine.arrays import Array
+from fernery.engine.cells import Cells, CodeMap
+
+Border = Literal["valid", "reflect", "edge", "wrap"]
+
+
+class Coder(Protocol):
+    """Encodes several members that share the work of preparing an image.
+
+    Images have passed `as_image`. A coder is used from many threads at once.
+    """
+
+    def codes(self, image: Array, member: int, border: Border) -> Array:
+        """The 2-D code map of one member, counted within this coder."""
+
+    def code_maps(self, image: Array, border: Border) -> Sequence[tuple[int, CodeMap]]:
+        """Every map with its member. A member has several if it looks at several lattices."""
+
+    def count(self, image: Array, border: Border, cells: Cells) -> Array:
+        """uint32 counts of shape (members, cells, bins)."""
+
+
+class Member(Protocol):
+    """One way from a position in an image to a code."""
+
+    @property
+    def bins(self) -> int:
+        """Every code is below this."""
+
+    @property
+    def color(self) -> bool: ...
+
+    @property
+    def source(self) -> Hashable:
+        """Members of one class with equal `source` and `bins` share a coder."""
+
+    @classmethod
+    def coder(cls, members: Sequence[Any]) -> Coder: ...

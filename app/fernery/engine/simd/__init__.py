@@ -1,0 +1,1 @@
+"""Vector routines, written as LLVM IR. Trees and ferns are their data, never their code."""
