@@ -49,13 +49,20 @@ class Histograms:
 
 @dataclass(frozen=True)
 class Format:
-    media_type: str
+    media_types: tuple[str, ...]
     suffix: str
     codes: Callable[[Codes], Iterable[Piece]] | None = None
     histograms: Callable[[Histograms], Iterable[Piece]] | None = None
     every_member: bool = False
     swell: int = 1
     """About how many times larger it is than the array that it holds."""
+
+    def write(self, result: Codes | Histograms) -> Iterable[Piece]:
+        if isinstance(result, Codes) and self.codes:
+            return self.codes(result)
+        if isinstance(result, Histograms) and self.histograms:
+            return self.histograms(result)
+        raise InvalidInputError(f"{self.suffix} cannot hold {type(result).__name__.lower()}.")
 
 
 def npy(array: Array) -> Iterator[Piece]:
@@ -161,17 +168,17 @@ def _preview(codes: Codes) -> Iterator[Piece]:
 
 FORMATS = {
     "npy": Format(
-        "application/x-npy",
+        ("application/octet-stream", "application/x-npy"),
         ".npy",
         codes=lambda codes: npy(codes.first),
         histograms=lambda result: npy(result.rows),
     ),
-    "json": Format("application/json", ".json", _codes_json, _histograms_json, swell=4),
-    "csv": Format("text/csv", ".csv", histograms=_histograms_csv, swell=4),
-    "png": Format("image/png", ".png", codes=lambda codes: [png(codes.first)]),
-    "preview": Format("image/png", ".png", codes=_preview),
+    "json": Format(("application/json",), ".json", _codes_json, _histograms_json, swell=4),
+    "csv": Format(("text/csv",), ".csv", histograms=_histograms_csv, swell=4),
+    "png": Format(("image/png",), ".png", codes=lambda codes: [png(codes.first)]),
+    "preview": Format(("image/png",), ".png", codes=_preview),
     "npz": Format(
-        "application/x-npz",
+        ("application/zip", "application/x-npz"),
         ".npz",
         codes=lambda codes: npz(codes.maps),
         histograms=lambda result: npz({"files": result.files, "histograms": result.rows}),
