@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fernery.engine.vectors.features import Features as Features
+    from fernery.engine.vectors.sift import dense_sift as dense_sift
     from fernery.learning.descriptor import Descriptor as Descriptor
     from fernery.learning.pooling import Pooling as Pooling
     from fernery.learning.shipped import load as load

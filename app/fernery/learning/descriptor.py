@@ -14,6 +14,8 @@ from fernery.engine.cells import CodeMap, Norm, Size, normalise
 from fernery.engine.members import Border, Coder, Member
 from fernery.engine.planes import as_image
 from fernery.engine.threads import thread_map
+from fernery.engine.vectors.coder import Source
+from fernery.engine.vectors.features import Features, OwnFeatures
 from fernery.errors import InvalidInputError, LimitError
 from fernery.learning.model_file import DescriptorFile, file_fields
 from fernery.learning.pooling import Pooling, pooling_of
@@ -31,13 +33,15 @@ class _Group(NamedTuple):
 class Descriptor:
     """Made by `fernery.train` or `fernery.load`. It never changes, and threads may share it.
 
-    An image is an HxW or HxWx3 array of any integer or floating-point type.
+    An image is an HxW or HxWx3 array of any integer or floating-point type. A quantizer also takes
+    `Features`; one that was learned on the user's own takes every array as such.
     """
 
     def __init__(self, members: Iterable[Member], info: dict[str, Any] | None = None) -> None:
         self.members = tuple(members)
         self.info = info or {}
         self.color = any(member.color for member in self.members)
+        self.reads_pixels = not any(isinstance(m.source, OwnFeatures) for m in self.members)
         self.bins = sum(member.bins for member in self.members)
 
     def __repr__(self) -> str:
@@ -54,11 +58,11 @@ class Descriptor:
                 code="unknown_member",
             )
         coder, place = self._places[member]
-        return coder.codes(as_image(image), place, _checked(border))
+        return coder.codes(self._checked_image(image), place, _checked(border))
 
     def code_maps(self, image: Any, border: Border = "valid") -> Iterator[tuple[int, CodeMap]]:
         """Every code map with the index of its member, in no particular order."""
-        image = as_image(image)
+        image = self._checked_image(image)
         for coder, members in self._groups:
             for place, code_map in coder.code_maps(image, _checked(border)):
                 yield members[place], code_map
@@ -91,7 +95,7 @@ class Descriptor:
 
     def pool(self, image: Any, pooling: Pooling, mask: Any = None) -> Array:
         """`histogram`, with its options in one object."""
-        image = as_image(image)
+        image = self._checked_image(image)
         cells = pooling.cells((image.shape[0], image.shape[1]), mask)
         if (length := self.bins * sum(r * c for r, c in cells.grids)) > MAX_LENGTH:
             raise LimitError(
@@ -147,6 +151,16 @@ class Descriptor:
     @classmethod
     def from_file(cls, file: DescriptorFile) -> Self:
         return cls((member.to_member() for member in file.members), file.info)
+
+    def _checked_image(self, image: Any) -> Array:
+        if self.reads_pixels and not isinstance(image, Features):
+            return as_image(image)
+        if not all(isinstance(member.source, Source) for member in self.members):
+            raise InvalidInputError(
+                "This descriptor reads pixels. Only quantizers take local features.",
+                code="no_pixels",
+            )
+        return Features(image)
 
     @cached_property
     def _groups(self) -> list[_Group]:

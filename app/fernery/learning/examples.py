@@ -10,6 +10,7 @@ import xxhash
 
 from fernery.engine.arrays import Array
 from fernery.engine.planes import as_image, to_grey
+from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
 
 Value = TypeVar("Value")
@@ -60,11 +61,15 @@ class Examples:
         if names is not None and len(names) != len(arrays):
             raise InvalidInputError(f"There are {len(arrays)} images but {len(names)} labels.")
 
+        features = known.pop("features", False) or isinstance(arrays[0], Features)
+
         def read(index: int, color: bool) -> Array:
+            if features:
+                return Features(arrays[index])
             image = as_image(arrays[index])
             return image if color else to_grey(image)
 
-        return cls(len(arrays), read, names, stack=stack, **known)
+        return cls(len(arrays), read, names, stack=stack, features=features, **known)
 
     def __len__(self) -> int:
         return self.count

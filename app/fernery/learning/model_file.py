@@ -7,13 +7,21 @@ from pydantic import BaseModel, Field, JsonValue, StrictInt, field_validator
 
 from fernery.engine.members import Member
 from fernery.engine.patch_member import PatchMember
+from fernery.engine.vectors.members import VectorTree, Vocabulary
 from fernery.learning.patch_file import PatchMemberFile
+from fernery.learning.quantizers.file import VectorTreeFile, VocabularyFile
 
 FORMAT = 1
 MAX_MEMBERS = 10_000
 
-MemberFile = Annotated[PatchMemberFile, Field(discriminator="structure")]
-_FILE_OF: dict[type, Any] = {PatchMember: PatchMemberFile}
+MemberFile = Annotated[
+    PatchMemberFile | VectorTreeFile | VocabularyFile, Field(discriminator="structure")
+]
+_FILE_OF: dict[type, Any] = {
+    PatchMember: PatchMemberFile,
+    VectorTree: VectorTreeFile,
+    Vocabulary: VocabularyFile,
+}
 """Each has `to_member()`, and `fields_of(member)` for the way back."""
 
 

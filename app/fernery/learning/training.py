@@ -14,6 +14,7 @@ from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
 from fernery.learning.patch_spec import PatchSpec
 from fernery.learning.progress import Progress, silent, within
+from fernery.learning.quantizers.spec import QuantizerSpec
 from fernery.learning.recipe import Recipe
 from fernery.learning.usage import code_usage
 from fernery.learning.validation import validated
@@ -26,7 +27,7 @@ def _patch_by_default(fields: Any) -> Any:
 
 
 Spec = Annotated[
-    PatchSpec | LbpSpec | BriefSpec | LpqSpec | LqpSpec | BsifSpec,
+    PatchSpec | LbpSpec | BriefSpec | LpqSpec | LqpSpec | BsifSpec | QuantizerSpec,
     Field(discriminator="kind"),
     BeforeValidator(_patch_by_default),
 ]

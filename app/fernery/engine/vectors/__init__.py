@@ -1,0 +1,1 @@
+"""Quantizers: from the local feature vector at each position to a code."""

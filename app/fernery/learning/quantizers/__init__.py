@@ -1,0 +1,1 @@
+"""Learning vocabularies of local features (Krapac, Verbeek and Jurie, 2011)."""
