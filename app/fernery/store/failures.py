@@ -35,15 +35,19 @@ class BlobGoneError(UnavailableError):
         self.key = key
 
 
+def cause_of(error: BaseException | None) -> str:
+    """The driver's own words, without SQLAlchemy's wrapping or obstore's debug dump."""
+    return str(getattr(error, "orig", error)).partition("\n")[0]
+
+
 @contextmanager
 def failing_as(what: str, *kinds: type[Exception]) -> Iterator[None]:
     """The cause goes to the log only, since it can name hosts, users and paths."""
     try:
         yield
     except kinds as error:
-        cause = getattr(error, "orig", None) or error
-        logger.warning("The %s failed: %s", what, str(cause).partition("\n")[0])
-        if any(words in str(cause) for words in _NO_ROOM):
+        logger.warning("The %s failed: %s", what, cause := cause_of(error))
+        if any(words in cause for words in _NO_ROOM):
             raise FullError(f"The disk of the {what} is full. Nothing was stored.") from error
         raise OutageError(f"The {what} cannot be reached or written. Try again soon.") from error
 

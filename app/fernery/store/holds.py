@@ -44,6 +44,10 @@ def release(session: Session, holder: str, keys: Collection[str] | None = None) 
         session.execute(held.where(Hold.blob.in_(batch)))
 
 
+def held_by(session: Session, holder: str) -> set[str]:
+    return set(session.scalars(select(Hold.blob).where(Hold.holder == holder)))
+
+
 def unheld(session: Session) -> Sequence[str]:
     free = ~exists().where(Hold.blob == Blob.key)
     return session.scalars(select(Blob.key).where(free).limit(_KEYS_A_STATEMENT)).all()

@@ -80,5 +80,5 @@ class Draft:
         return key
 
     def give(self, session: Session, owner: str, keys: Collection[str]) -> None:
-        self.given.update(keys)
         holds.hold(session, owner, keys)
+        self.given.update(keys)

@@ -1,0 +1,105 @@
+"""Copying a registry with its blobs while it serves: a backup, a restore or a move."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import insert, select
+from sqlalchemy.orm import Session
+
+from fernery.errors import ConflictError, NotFoundError
+from fernery.learning.progress import Progress, silent
+from fernery.service.inputs import Pins
+from fernery.service.lifecycle import is_active
+from fernery.service.queue import Queue
+from fernery.service.records import CopyReport
+from fernery.service.setup import migrate
+from fernery.settings import Settings
+from fernery.store import holds
+from fernery.store.database import database_url
+from fernery.store.presence import Presence
+from fernery.store.storage import PROCESS_PREFIX, Storage
+from fernery.store.tables import Base, Dataset, Hold, Job, Model, Pack, Part, Reply
+
+_Rows = dict[type[Base], list[dict[str, Any]]]
+_TABLES = (Hold, Pack, Dataset, Model, Job, Part, Reply)
+
+
+def copy_registry(source: Settings, target: Settings, progress: Progress = silent) -> CopyReport:
+    """The registry as it is at one moment appears in the empty target, all at once or not at all.
+
+    Blobs get new keys, so that the two never erase each other's, even in one bucket.
+    """
+    url = database_url(source)
+    if url.drivername == "sqlite" and not Path(url.database or "").is_file():
+        raise NotFoundError(f"There is no registry at {url.database}.")
+    with _opened(source) as origin, _opened(target) as copy, copy.draft() as draft:
+        with copy.read() as session:
+            _require_empty(session)
+        rows, keys = _hold_still(origin)
+        renamed, size = {}, 0
+        for done, key in enumerate(keys):
+            progress(done / len(keys), "copying blobs")
+            data = origin.blobs.get(key)
+            renamed[key] = draft.put(data)
+            size += len(data)
+        with copy.write() as session:
+            _require_empty(session)
+            for hold in rows[Hold]:
+                draft.give(session, hold["holder"], [renamed[hold["blob"]]])
+            _insert(session, rows | {Hold: []}, renamed)
+            _queue_unfinished(session, Queue(copy.database))
+    kinds = [row["kind"] for row in rows[Model]]
+    return CopyReport(
+        datasets=len(rows[Dataset]),
+        descriptors=kinds.count("descriptor"),
+        classifiers=kinds.count("classifier"),
+        jobs=len(rows[Job]),
+        blobs=len(keys),
+        bytes=size,
+    )
+
+
+@contextmanager
+def _opened(settings: Settings) -> Iterator[Storage]:
+    migrate(settings)
+    storage = Storage(settings)
+    with closing(storage.database), Presence(storage, settings):
+        yield storage
+
+
+def _require_empty(session: Session) -> None:
+    if any(session.scalar(select(id).limit(1)) for id in (Dataset.id, Model.id, Job.id)):
+        raise ConflictError("The target registry is not empty. Copy into a new one.")
+
+
+def _hold_still(origin: Storage) -> tuple[_Rows, list[str]]:
+    """Every row, and every blob that they name, held against deletion until this process ends."""
+    with origin.write() as session:
+        rows: _Rows = {
+            table: [dict(row) for row in session.execute(select(table.__table__)).mappings()]
+            for table in _TABLES
+        }
+        rows[Hold] = [row for row in rows[Hold] if not row["holder"].startswith(PROCESS_PREFIX)]
+        keys = sorted({row["blob"] for row in rows[Hold]})
+        holds.hold(session, origin.process_id, keys)
+    return rows, keys
+
+
+def _insert(session: Session, rows: _Rows, renamed: dict[str, str]) -> None:
+    for job in rows[Job]:
+        job["inputs"] = Pins.model_validate(job["inputs"]).moved(renamed).model_dump()
+    for table, contents in rows.items():
+        for row in contents:
+            if "blob" in row:
+                row["blob"] = renamed[row["blob"]]
+        if contents:
+            session.execute(insert(table), contents)
+
+
+def _queue_unfinished(session: Session, queue: Queue) -> None:
+    for job in session.scalars(select(Job).where(is_active)).all():
+        job.status, job.stage = "queued", "waiting for a worker"
+        for part in range(job.parts):
+            queue.add_task(session, job.id, part, part + 1, turn=part)

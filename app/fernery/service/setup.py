@@ -1,0 +1,34 @@
+"""Making a data folder and a database ready for use."""
+
+import tempfile
+from contextlib import closing
+
+from fernery.errors import FerneryError, UnavailableError
+from fernery.service import queue
+from fernery.settings import Settings
+from fernery.store import schema
+from fernery.store.database import Database
+from fernery.store.failures import cause_of
+
+
+def migrate(settings: Settings) -> None:
+    """Safe to repeat, and to run in several processes at once."""
+    folder = settings.data_dir
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder):
+            pass
+    except OSError as error:
+        raise FerneryError(
+            f"Cannot write to the data folder {folder}: {error.strerror}. "
+            "Choose another with --data-dir or FERNERY_DATA_DIR."
+        ) from None
+    with closing(Database(settings)) as database:
+        try:
+            schema.upgrade(database)
+            queue.create_tables(database)
+        except UnavailableError as error:
+            where = database.url.set(query={})  # its text hides the password
+            raise UnavailableError(
+                f"Cannot use the database {where}: {cause_of(error.__cause__)}"
+            ) from None

@@ -1,0 +1,117 @@
+"""A dataset as it was at one moment, as `Examples` that read their pixels on demand."""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Self, TypeVar, cast
+
+import numpy as np
+
+from fernery.engine.arrays import Array
+from fernery.engine.planes import as_image, to_grey
+from fernery.formats.arrays import Header, read_features, read_header, read_stack
+from fernery.formats.images import decode
+from fernery.learning.examples import Examples
+from fernery.service.packs import Index, split_keys
+from fernery.store.blobs import Blobs
+from fernery.store.tables import Pack
+
+Cell = TypeVar("Cell")
+
+_LARGEST_STACK = 256 << 20
+_NPY_HEADER_BYTES = 128
+
+
+def _unless_empty(cells: Sequence[Cell | None]) -> Sequence[Cell | None] | None:
+    return None if cells.count(None) == len(cells) else cells
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    store: Blobs
+    features: bool
+    index: Index
+    blobs: Sequence[str]
+    keys: Sequence[str]
+
+    @classmethod
+    def of(cls, store: Blobs, packs: Sequence[Pack], features: bool) -> Self:
+        index = Index.join([Index.from_bytes(pack.index) for pack in packs])
+        blobs = [pack.blob for pack in packs for _ in range(pack.counts["items"])]
+        return cls(store, features, index, blobs, split_keys(b"".join(p.keys for p in packs)))
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def pick(self, rows: Sequence[int]) -> Self:
+        blobs, keys = [self.blobs[row] for row in rows], [self.keys[row] for row in rows]
+        return type(self)(self.store, self.features, self.index.pick(rows), blobs, keys)
+
+    def where(self, wanted: Sequence[bool]) -> Self:
+        """The wanted items or, if there is none, all."""
+        if all(wanted) or not any(wanted):
+            return self
+        return self.pick([row for row, is_wanted in enumerate(wanted) if is_wanted])
+
+    @cached_property
+    def labelled(self) -> Self:
+        return self.where([label is not None for label in self.index.labels])
+
+    @cached_property
+    def for_training(self) -> Self:
+        """Without the items that the user set aside for testing."""
+        return self.where([split != "test" for split in self.index.splits])
+
+    @cached_property
+    def examples(self) -> Examples:
+        index = self.index
+        return Examples(
+            count=len(self),
+            read=self.read,
+            labels=None if None in index.labels else cast(Sequence[str], index.labels),
+            groups=_unless_empty(index.groups),
+            splits=_unless_empty(index.splits),
+            eyes=_unless_empty(index.eyes),
+            names=index.names,
+            known_keys=self.keys,
+            stack=self._stack(),
+            features=self.features,
+        )
+
+    def read(self, row: int, color: bool) -> Array:
+        index, blob = self.index, self.blobs[row]
+        if index.stacked[row]:
+            image = self._read_patch(row)
+            return image if color else to_grey(image)
+        data = self.store.get_span(blob, index.offsets[row], index.sizes[row])
+        if self.features:
+            return read_features(data)
+        # Its size was within the limit of its day.
+        pixels = math.prod(index.shapes[row][:2])
+        return decode(data, color=color, frame=index.frames[row], max_pixels=pixels)
+
+    def _read_patch(self, row: int) -> Array:
+        """Only its own bytes, of a piece that may hold 100,000."""
+        blob, offset = self.blobs[row], self.index.offsets[row]
+        start = io.BytesIO(self.store.get_span(blob, offset, _NPY_HEADER_BYTES))
+        piece = read_header(start)
+        patch = Header(piece.shape[1:], False, piece.dtype)
+        offset += start.tell() + (self.index.frames[row] or 0) * patch.nbytes
+        return as_image(patch.view(self.store.get_span(blob, offset, patch.nbytes)))
+
+    def _stack(self) -> Array | None:
+        index = self.index
+        shape, dtype = index.shapes[0], index.dtypes[0]
+        alike = index.shapes.count(shape) == index.dtypes.count(dtype) == len(self)
+        size = len(self) * math.prod(shape) * np.dtype(dtype).itemsize
+        if not (alike and all(index.stacked)) or size > _LARGEST_STACK:
+            return None
+        frames, runs, start = np.array(index.frames), [], 0
+        for piece, items in groupby(zip(self.blobs, index.offsets, index.sizes, strict=True)):
+            end = start + len(list(items))
+            runs.append(read_stack(self.store.get_span(*piece))[frames[start:end]])
+            start = end
+        return np.concatenate(runs)

@@ -1,0 +1,125 @@
+"""A worker takes tasks from the queue, one at a time, and takes over those of dead workers.
+
+It imports no learning code: its trainer does the work, so a crash there costs only a retry.
+"""
+
+import logging
+import signal
+import threading
+from contextlib import closing, suppress
+
+from dbos import DBOS, DBOSConfig
+from sqlalchemy import select
+
+from fernery.errors import UnavailableError
+from fernery.logs import configure_logging
+from fernery.service import lifecycle, queue
+from fernery.service.children import Link
+from fernery.service.overseer import Overseer
+from fernery.service.setup import migrate
+from fernery.settings import Settings
+from fernery.store.database import database_failures
+from fernery.store.presence import Presence
+from fernery.store.storage import Storage
+from fernery.store.tables import Process
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.1
+_UPKEEP_SECONDS = 0.5
+_HAND_BACK_SECONDS = 5
+_DEATHS_AN_ATTEMPT = 4
+"""A worker's death is seldom its job's fault, so a task may see more of them than of crashes."""
+_ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+
+
+def run_worker(settings: Settings, stopping: threading.Event | None = None) -> None:
+    """Work until SIGTERM or SIGINT, then hand the present task back."""
+    stopping = stopping or threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    migrate(settings)
+    storage = Storage(settings)
+    overseer = Overseer(storage, settings, stopping)
+    with closing(storage.database), Presence(storage, settings) as presence, closing(overseer):
+        while not overseer.tend(_POLL_SECONDS):  # take no task that a warm worker could do sooner
+            if stopping.wait(0.01):
+                return
+        try:
+            _launch(storage, settings, overseer)
+            presence.takes_jobs = True
+            presence.beat()
+            logger.info("Worker ready.", extra={"worker": storage.process_id})
+            while not stopping.is_set():
+                with suppress(UnavailableError), database_failures():
+                    _take_over(storage)
+                    _close_ended_tasks(storage)
+                overseer.tend()
+                stopping.wait(_UPKEEP_SECONDS)
+        finally:
+            patience = _HAND_BACK_SECONDS if overseer.busy.locked() else 0
+            stopping.set()
+            DBOS.destroy(workflow_completion_timeout_sec=patience)
+
+
+def main(link: Link, settings: Settings) -> None:
+    """As a child of `fernery serve`."""
+    configure_logging(settings.log_level)
+    stopping = threading.Event()
+
+    def stop_with_parent() -> None:
+        link.poll(None)
+        stopping.set()
+
+    threading.Thread(target=stop_with_parent, name="listener", daemon=True).start()
+    run_worker(settings, stopping)
+
+
+def _launch(storage: Storage, settings: Settings, overseer: Overseer) -> None:
+    tasks = queue.Queue(storage.database)
+
+    @DBOS.step()
+    def see_through(job_id: str, first: int, stop: int) -> None:
+        if not overseer.see_through(job_id, range(first, stop)):
+            with storage.write() as session:
+                tasks.add_task(session, job_id, first, stop)
+
+    deaths = settings.max_job_attempts * _DEATHS_AN_ATTEMPT
+
+    @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=deaths - 1)
+    def run_task(job_id: str, first: int, stop: int) -> None:
+        see_through(job_id, first, stop)
+
+    config: DBOSConfig = {
+        "name": queue.APPLICATION,
+        "system_database_url": storage.database.url.render_as_string(hide_password=False),
+        "application_version": queue.VERSION,
+        "executor_id": storage.process_id,
+        "log_level": "WARNING",
+        "sys_db_pool_size": 5,
+    }
+    DBOS(config=config)
+    DBOS.launch()
+    DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
+
+
+def _take_over(storage: Storage) -> None:
+    """Tasks are listed before processes, so that a new worker is never taken for a dead one."""
+    claimed = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+    with storage.read() as session:
+        alive = {storage.process_id, *session.scalars(select(Process.id))}
+    if dead := {task.executor_id for task in claimed if task.executor_id} - alive:
+        logger.warning("Taking over from dead workers.", extra={"workers": sorted(dead)})
+        DBOS.recover_workflows(sorted(dead))
+
+
+def _close_ended_tasks(storage: Storage) -> None:
+    """A task that DBOS has given up on fails its job, so that none stays running forever."""
+    ended = DBOS.list_workflows(status=_ENDED, limit=500)
+    for task in ended:
+        if task.status != "SUCCESS" and task.input:
+            cause = repr(task.error) if task.status == "ERROR" else "Its worker died on every try."
+            with storage.write() as session:
+                lifecycle.fail(session, task.input["args"][0], "crashed", cause)
+    if ended:
+        DBOS.delete_workflows([task.workflow_id for task in ended])
