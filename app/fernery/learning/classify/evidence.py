@@ -1,0 +1,97 @@
+"""Which pixels argued for a class.
+
+A linear score is a sum over features, and each feature counts some positions. Its term is shared
+evenly among those positions, and each position's share among the pixels around it. So the map adds
+up to the score, whatever the norm.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fernery.engine.arrays import Array
+from fernery.engine.cells import Axis, Lattice, Size
+from fernery.engine.planes import as_image, to_grey
+from fernery.learning.classify.features import VIEWS, Block
+
+_FOR, _AGAINST = np.float32([255, 48, 32]), np.float32([32, 96, 255])
+
+
+def block_evidence(block: Block, image: Array, terms: Array, shape: Size) -> Array:
+    """Spread `terms`, one for each of the block's features of `image`, over a map of `shape`."""
+    view = VIEWS[block.view](image)
+    size = view.shape[0], view.shape[1]
+    counts = block.posed.pool(view, block.counting).astype(np.float64)
+    worth = _per_position(block, terms, counts)
+    cells = block.pooling.cells(size)
+    cell_count = sum(rows * columns for rows, columns in cells.grids)
+    starts = np.cumsum([0, *(member.bins * cell_count for member in block.posed.members)])
+
+    maps: dict[Lattice, Array] = {}
+    for member, (codes, lattice) in block.posed.code_maps(view, block.pooling.border):
+        table = worth[starts[member] : starts[member + 1]].reshape(cell_count, -1)
+        total = maps.setdefault(lattice, np.zeros(codes.shape))
+        for edges in cells.edges(lattice):
+            rows, columns = (np.arange(len(e) - 1).repeat(np.diff(e)) for e in edges)
+            grid_rows, grid_columns = (len(e) - 1 for e in edges)
+            total += table[rows[:, None] * grid_columns + columns, codes]
+            table = table[grid_rows * grid_columns :]
+
+    evidence = np.zeros(shape, np.float32)
+    for lattice, values in maps.items():
+        down, across = map(_footprints, lattice, size, shape)
+        evidence += down @ (across @ values.astype(np.float32).T).T
+    return evidence
+
+
+def _per_position(block: Block, terms: Array, counts: Array) -> Array:
+    """What one position is worth, for each member, cell and code."""
+    if block.is_plain:
+        worth: Array = terms / np.maximum(counts, 1)
+        return worth
+    trees, (rows, columns) = len(block.descriptor.members), block.pooling.grid
+    counts = counts.reshape(trees, block.poses, rows, columns, -1)
+    terms = terms.reshape(trees, -1, *counts.shape[2:]).sum(axis=1, keepdims=True)
+
+    def mirrored(values: Array) -> Array:
+        odd = np.arange(block.poses).reshape(-1, 1, 1, 1) % 2 == 1
+        return np.where(odd, values[..., ::-1, :], values)
+
+    def overlapped(values: Array) -> Array:
+        down, across = (
+            np.eye(n) + block.overlap * (np.eye(n, k=1) + np.eye(n, k=-1)) for n in (rows, columns)
+        )
+        mixed: Array = np.einsum("ir,jc,tprcb->tpijb", down, across, values, optimize=True)
+        return mixed
+
+    positions = overlapped(mirrored(counts).sum(axis=1, keepdims=True))
+    return mirrored(overlapped(terms / np.where(positions > 0, positions, 1))).reshape(-1)
+
+
+def _footprints(axis: Axis, canvas_pixels: int, pixels: int) -> Any:
+    """A sparse (pixels, positions) matrix, whose columns are tents that sum to 1."""
+    from scipy.sparse import csr_array
+
+    zoom = pixels / canvas_pixels
+    centres = (axis.first + np.arange(axis.length) * axis.step + 0.5) * zoom - 0.5
+    reach = max(axis.span / 2 * zoom, axis.step * zoom, 1)
+    taps = np.floor(centres)[:, None] + np.arange(1 - math.ceil(reach), math.ceil(reach) + 1)
+    weights = np.maximum(reach - abs(taps - centres[:, None]), 0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    places = taps.clip(0, pixels - 1).astype(int).ravel(), np.indices(taps.shape)[0].ravel()
+    return csr_array((weights.ravel().astype(np.float32), places), (pixels, axis.length))
+
+
+def overlay(image: Any, evidence: Array) -> Array:
+    """The image in grey, tinted red where it argues for the class and blue where against."""
+    from scipy.ndimage import uniform_filter
+
+    grey = to_grey(as_image(image)).astype(np.float32)
+    grey = (grey - grey.min()) * (255 / (np.ptp(grey) or 1))
+    side = max(min(grey.shape) // 32, 1)  # single pixels are noisy; regions can be read
+    smooth = uniform_filter(uniform_filter(evidence, side), side)
+    strength = (smooth / (np.quantile(abs(smooth), 0.995) or 1)).clip(-1, 1)[..., None]
+    tint, cover = np.where(strength > 0, _FOR, _AGAINST), 0.7 * abs(strength)
+    picture: Array = np.rint(grey[..., None] * (1 - cover) + tint * cover).astype(np.uint8)
+    return picture

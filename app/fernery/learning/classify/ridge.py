@@ -1,0 +1,116 @@
+"""Ridge regression on one-hot targets, with every held-out prediction from one factorisation.
+
+With G = (K + penalty I)^-1 and A = G Y, a fit without the rows u predicts Y_u - (G_uu)^-1 A_u for
+them. A unit u is an image with its copies, repeats and group.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fernery.engine.arrays import Array
+from fernery.learning.classify.calibration import calibrate, log_losses
+from fernery.learning.classify.heads import Linear
+
+PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
+"""In units of the rows' mean squared distance from their centre."""
+USUAL_PENALTY = 0.1
+_SLAB_VALUES = 2**24
+
+
+class Rows(NamedTuple):
+    """Vectors to learn from: for each image its own, then those of its copies."""
+
+    vectors: Array
+    classes: Array
+    units: Array
+    """These two have one entry an image."""
+
+    @property
+    def per_image(self) -> int:
+        return len(self.vectors) // len(self.classes)
+
+
+class Solution(NamedTuple):
+    penalty: float
+    duals: Array
+    held_out: Array
+    """(images, classes): the outputs for each image, of a fit without its unit."""
+
+
+class Ridge:
+    def __init__(self, rows: Rows) -> None:
+        from scipy.linalg.blas import ssyrk
+
+        self._rows, count = rows, len(rows.vectors)
+        self._centre = np.empty(rows.vectors.shape[1], np.float32)
+        gram = np.zeros((count, count), np.float32, order="F")  # only its lower half is kept
+        for columns, slab in self._slabs():
+            self._centre[columns] = slab.mean(axis=0)
+            slab -= self._centre[columns]
+            ssyrk(1.0, slab.T, 1.0, gram, trans=True, lower=True, overwrite_c=True)
+        self._spread = max(float(np.trace(gram)) / count, 1e-12)
+        gram /= self._spread
+        gram += 1  # a constant feature, for the intercept
+        self._gram = gram
+        self._classes = np.unique(rows.classes, return_inverse=True)[1]
+        one_hot = np.eye(self._classes.max() + 1, dtype=np.float32)[self._classes]
+        self._prior = one_hot.mean(axis=0)
+        self._targets = (one_hot - self._prior).repeat(rows.per_image, axis=0)
+
+    def tune(self, start: float = USUAL_PENALTY) -> tuple[Solution, Array, Array]:
+        """The best penalty downhill from `start`; each image's loss, and whether it was right."""
+
+        def attempt(place: int) -> tuple[Solution, Array, Array]:
+            solution = self.solve(PENALTIES[place])
+            scores = calibrate(solution.held_out, self._classes).scores(solution.held_out)
+            return solution, log_losses(scores, self._classes), scores.argmax(1) == self._classes
+
+        first = PENALTIES.index(start)
+        best = attempt(first)
+        for places in (range(first + 1, len(PENALTIES)), range(first - 1, -1, -1)):
+            for place in places:
+                other = attempt(place)
+                if other[1].mean() > 0.995 * best[1].mean():
+                    break
+                best = other
+            if best[0].penalty != start:
+                break
+        return best
+
+    def solve(self, penalty: float) -> Solution:
+        from scipy.linalg.blas import strmm
+        from scipy.linalg.lapack import spotrf, strtri
+
+        matrix = self._gram.copy(order="F")
+        matrix[np.diag_indices_from(matrix)] += penalty
+        factor, failed = spotrf(matrix, lower=True, overwrite_a=True)
+        if failed:  # rounding outweighed so small a penalty
+            return self.solve(3 * penalty)._replace(penalty=penalty)
+        root = strtri(factor, lower=True, overwrite_c=True)[0]  # G = root.T @ root
+        duals = strmm(1.0, root, strmm(1.0, root, self._targets, lower=1), lower=1, trans_a=1)
+
+        units = self._rows.units.repeat(self._rows.per_image)
+        order = units.argsort(kind="stable")
+        held_out = np.empty_like(self._targets)
+        for unit in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
+            columns, targets = root[unit[0] :, unit], self._targets[unit]
+            # Leaving a unit out makes its own class rarer, which would betray that class.
+            drift = targets.sum(axis=0) / max(len(units) - len(unit), 1)
+            held_out[unit] = targets - np.linalg.solve(columns.T @ columns, duals[unit]) + drift
+        return Solution(penalty, duals, held_out[:: self._rows.per_image])
+
+    def head(self, solution: Solution) -> Linear:
+        weights = np.empty((len(self._prior), len(self._centre)), np.float32)
+        for columns, slab in self._slabs():
+            weights[:, columns] = solution.duals.T @ (slab - self._centre[columns]) / self._spread
+        return Linear(weights, solution.duals.sum(axis=0) - weights @ self._centre)
+
+    def _slabs(self) -> Iterator[tuple[slice, Array]]:
+        """Copies of the vectors as float32, a few columns at a time."""
+        vectors = self._rows.vectors
+        width = max(_SLAB_VALUES // len(vectors), 1)
+        for start in range(0, vectors.shape[1], width):
+            columns = slice(start, start + width)
+            yield columns, vectors[:, columns].astype(np.float32)
