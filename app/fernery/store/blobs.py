@@ -6,16 +6,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, ObjectStore, RetryConfig, from_url
+from obstore.store import LocalStore, ObjectStore, S3Store
 
 from fernery.errors import InvalidInputError
 from fernery.settings import Settings
 from fernery.store.failures import BlobGoneError, failing_as
 
+if TYPE_CHECKING:
+    from obstore.store import RetryConfig
+
 # obstore's own default keeps a request waiting for three minutes.
-_RETRIES: RetryConfig = {
+_RETRIES: "RetryConfig" = {
     "max_retries": 2,
     "retry_timeout": timedelta(seconds=5),
     "backoff": {
@@ -34,7 +38,7 @@ def _open_store(settings: Settings) -> ObjectStore:
     if scheme == "file":
         return LocalStore.from_url(url, mkdir=True)
     if scheme == "s3":
-        return from_url(url, retry_config=_RETRIES)
+        return S3Store.from_url(url, retry_config=_RETRIES)
     raise InvalidInputError("FERNERY_BLOB_URL must be s3://BUCKET/PREFIX or a folder.")
 
 
