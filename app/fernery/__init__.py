@@ -6,7 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fernery.engine.vectors.features import Features as Features
     from fernery.engine.vectors.sift import dense_sift as dense_sift
+    from fernery.learning.classify import Classifier as Classifier
+    from fernery.learning.classify import fit_classifier as fit_classifier
+    from fernery.learning.classify import load_classifier as load_classifier
     from fernery.learning.descriptor import Descriptor as Descriptor
+    from fernery.learning.evaluation import evaluate as evaluate
     from fernery.learning.pooling import Pooling as Pooling
     from fernery.learning.shipped import load as load
     from fernery.learning.shipped import shipped_names as shipped_names

@@ -27,7 +27,7 @@ def test_the_smallest_file():
     [
         ({"depth": 2}, "has 3 tests, not 1"),
         ({"depth": 17}, "16 at most"),
-        ({"tests": [TEST | {"a": [3, 0]}]}, "outside the 3x3 support"),
+        ({"tests": [TEST | {"a": [3, 0]}]}, "outside the support"),
         ({"tests": [TEST | {"a": [-1, 0]}]}, "greater than or equal to 0"),
         ({"tests": [TEST | {"a": [0, 0, 1]}]}, "channel 1"),
         ({"tests": [{"a": [0, 0]}]}, "a and b"),

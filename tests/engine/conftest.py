@@ -1,13 +1,15 @@
 import pytest
 
-from fernery.engine.simd import routines
+from fernery.engine.simd import permutes
+
+PATHS = [permutes.Vbmi(), permutes.Avx2(), None]
 
 
-@pytest.fixture(scope="module", params=["tiles", "portable"])
+@pytest.fixture(scope="module", params=PATHS, ids=["vbmi", "avx2", "portable"])
 def cpu_path(request):
-    """Run a test with the AVX-512 routine where it applies, and again without it."""
-    if request.param == "tiles" and not routines.has_byte_permutes():
-        pytest.skip("this CPU has no AVX-512 VBMI")
+    """Run a test on each of the tile routines that this CPU has, and with none."""
+    if PATHS.index(request.param) < PATHS.index(permutes.best_permutes()):
+        pytest.skip(f"this CPU has no {request.param}")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(routines, "has_byte_permutes", lambda: request.param == "tiles")
+        patch.setattr(permutes, "best_permutes", lambda: request.param)
         yield request.param

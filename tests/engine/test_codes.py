@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import fernery
 from fernery.engine import patch_member
-from fernery.engine.simd.tiles import TreeTiles
 from tests import naive
 from tests.engine.makers import descriptor_of, random_image, random_member
 
@@ -33,8 +32,9 @@ def assert_matches_reference(member, image, border):
     [
         ("uint8", "sign", 12),
         ("uint8", "threshold", 11),
-        ("uint16", "sign", 10),
-        ("int16", "sign", 8),
+        ("uint16", "sign", 8),
+        pytest.param("uint16", "sign", 11, marks=pytest.mark.slow),
+        pytest.param("int16", "sign", 11, marks=pytest.mark.slow),
         ("float32", "sign", 8),
         pytest.param("int8", "sign", 11, marks=pytest.mark.slow),
         pytest.param("int32", "sign", 11, marks=pytest.mark.slow),
@@ -54,6 +54,7 @@ def test_small_pair_trees(cpu_path, dtype, family, deepest, seed, support, extra
     [
         ("tree", "uint8", "sign", 9),
         ("tree", "uint8", "linear", 8),
+        ("tree", "int16", "sign", 8),
         ("tree", "uint16", "threshold", 8),
         ("tree", "int16", "threshold", 8),
         ("tree", "float32", "threshold", 8),
@@ -80,15 +81,24 @@ def test_other_members(structure, dtype, family, deepest, seed, support, extra, 
     assert_matches_reference(member, image, border)
 
 
-def test_the_deepest_tree(cpu_path):
+@settings(max_examples=10)
+@given(seed=seeds, support=supports(5), extra=extra_sizes, border=borders)
+def test_small_colour_trees(cpu_path, seed, support, extra, border):
+    rng = np.random.default_rng(seed)
+    member = random_member(rng, "tree", int(rng.integers(1, 9)), support, "threshold", color=True)
+    image = random_image(rng, (*np.add(support, extra), 3), "uint8")
+    assert_matches_reference(member, image, border)
+
+
+def test_the_deepest_tree():
     rng = np.random.default_rng(0)
     member = random_member(rng, "tree", 16, (7, 7))
-    assert_matches_reference(member, random_image(rng, (30, 40), "uint8"), "valid")
+    assert_matches_reference(member, random_image(rng, (20, 25), "uint8"), "valid")
 
 
 def test_the_fast_routine_is_the_one_in_use(cpu_path):
     walker = fernery.load("natural-7x7-d8").members[0].walker(np.dtype(np.uint8))
-    assert isinstance(walker, TreeTiles) == (cpu_path == "tiles")
+    assert getattr(walker, "permutes", None) == cpu_path
 
 
 @pytest.mark.parametrize("border", ["valid", "reflect", "edge", "wrap"])

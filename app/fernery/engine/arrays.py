@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def read_only(array: Array) -> Array:
+def read_only(array: Array, dtype: np.dtype[Any] | None = None) -> Array:
     """A contiguous, read-only view. numba would compile again for each other layout or flag."""
-    view = np.ascontiguousarray(array).view()
-    view.setflags(False)
+    view = np.ascontiguousarray(array).view(array.dtype if dtype is None else dtype)
+    view.setflags(write=False)
     return view
 
 

@@ -4,7 +4,8 @@
 
 Staging copies a block and its margin into scratch memory, applying the border mode on the way.
 Routines can then read whole vectors without ever leaving an array, and a histogram never needs the
-whole code map. A plane is (channels, height, width * bytes a pixel) in bytes, whatever its type.
+whole code map. A plane comes as bytes, whatever its type, with one channel below the other; so do
+code maps, with one member below the other.
 
 A plan is a row of integers for each member, with the addresses of its routines and programs.
 """
@@ -20,19 +21,13 @@ from fernery.engine.arrays import Array
 from fernery.engine.cells import count_block
 from fernery.engine.jit import inline, kernel
 from fernery.engine.simd.ir import I8
-from fernery.engine.simd.routines import BLOCK_COLUMNS, BLOCK_ROWS, STAGE_COLUMNS, run
+from fernery.engine.simd.routines import BLOCK_COLUMNS, BLOCK_ROWS, STAGE_COLUMNS, run, staged_rows
 
 BORDERS = {"valid": 0, "reflect": 1, "edge": 2, "wrap": 3}
 _VALID, _REFLECT, _EDGE, _WRAP = BORDERS.values()
-_WALKER, _PROGRAM, _MAPPER, _MAPPER_DATA, _HEIGHT, _WIDTH, _PIXEL_BYTES = range(7)
+_WALKER, _PROGRAM, _MAPPER, _MAPPER_DATA, _HEIGHT, _WIDTH, _CHANNELS, _PIXEL_BYTES = range(8)
 _CODE_BLOCK_BYTES = BLOCK_ROWS * BLOCK_COLUMNS * 4
 _ALIGNMENT = 64
-
-
-@inline
-def staged_rows(support_height: int) -> int:
-    """Rows in one channel of a staged block. The tile routine always reads a margin of eight."""
-    return BLOCK_ROWS + max(support_height - 1, 8)
 
 
 def _type_copy(_: Any, target: Any, source: Any, size: Any) -> Any:
@@ -67,9 +62,10 @@ def _inside(index: int, size: int, border: int) -> int:
 
 
 @inline
-def _scratch(plane: Array, plan: Array) -> tuple[Array, int]:
+def _scratch(plan: Array) -> tuple[Array, int]:
     """Memory for two blocks of codes and a staged block, and an aligned start in it."""
-    staged = len(plane) * staged_rows(plan[0, _HEIGHT]) * STAGE_COLUMNS * plan[0, _PIXEL_BYTES]
+    staged = plan[0, _CHANNELS] * staged_rows(plan[0, _HEIGHT])
+    staged *= STAGE_COLUMNS * plan[0, _PIXEL_BYTES]
     memory = np.empty(_ALIGNMENT + 2 * _CODE_BLOCK_BYTES + staged, np.uint8)
     return memory, -address(memory) % _ALIGNMENT
 
@@ -82,12 +78,13 @@ def _stage(
     height, width, size = plan[0, _HEIGHT], plan[0, _WIDTH], plan[0, _PIXEL_BYTES]
     if border != _VALID:
         top, left = top - height // 2, left - width // 2
-    plane_width, right = plane.shape[2] // size, left + columns + width - 1
+    plane_height, plane_width = len(plane) // plan[0, _CHANNELS], plane.shape[1] // size
+    right = left + columns + width - 1
     start, stop = max(left, 0), min(right, plane_width)
-    for channel in range(len(plane)):
+    for channel in range(plan[0, _CHANNELS]):
         for y in range(rows + height - 1):
-            row = channel * plane.shape[1] + _inside(top + y, plane.shape[1], border)
-            source = address(plane) + row * plane.shape[2]
+            row = channel * plane_height + _inside(top + y, plane_height, border)
+            source = address(plane) + row * plane.shape[1]
             target = address(to) + 2 * _CODE_BLOCK_BYTES
             target += ((channel * staged_rows(height) + y) * STAGE_COLUMNS - left) * size
             copy_bytes(target + start * size, source + start * size, (stop - start) * size)
@@ -110,9 +107,10 @@ def _walk(plan: Array, member: int, rows: int, columns: int, scratch: Array) -> 
 
 @kernel
 def write_codes(plane: Array, plan: Array, border: int, first: int, last: int, out: Array) -> None:
-    """Fill rows `first` to `last` of the code maps `out` (members, rows, columns)."""
-    memory, start = _scratch(plane, plan)
-    scratch, width, size = memory[start:], out.shape[2], out.itemsize
+    """Fill rows `first` to `last` of each code map in `out`."""
+    memory, start = _scratch(plan)
+    scratch, size = memory[start:], out.itemsize
+    height, width = len(out) // len(plan), out.shape[1]
     for top in range(first, last, BLOCK_ROWS):
         rows = min(BLOCK_ROWS, last - top)
         for left in range(0, width, BLOCK_COLUMNS):
@@ -121,7 +119,7 @@ def write_codes(plane: Array, plan: Array, border: int, first: int, last: int, o
             for member in range(len(plan)):
                 _walk(plan, member, rows, columns, scratch)
                 for y in range(rows):
-                    position = (member * out.shape[1] + top + y) * width + left
+                    position = (member * height + top + y) * width + left
                     source = address(scratch) + y * BLOCK_COLUMNS * size
                     copy_bytes(address(out) + position * size, source, columns * size)
 
@@ -140,7 +138,7 @@ def count_codes(
     counts: Array,
 ) -> None:
     """Add the codes of rows `first` to `last` to `counts` (members, rows, columns, bins)."""
-    memory, start = _scratch(plane, plan)
+    memory, start = _scratch(plan)
     scratch, width = memory[start:], column_edges[-1]
     codes = scratch[:_CODE_BLOCK_BYTES].view(code).reshape(-1, BLOCK_COLUMNS)
     for top in range(first, last, BLOCK_ROWS):

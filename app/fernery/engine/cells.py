@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -62,7 +63,8 @@ Counter = Callable[[Array, Array, Array], Array]
 """From row edges, column edges and a mask (empty for none) to (members, rows, columns, bins)."""
 
 
-class Cells(NamedTuple):
+@dataclass(slots=True)
+class Cells:
     """How one image is cut up: by one or more grids, or into cells of `size` pixels."""
 
     image_shape: Size
@@ -166,7 +168,7 @@ def count_block(
 @kernel
 def _count_maps(codes: Array, rows: Array, columns: Array, mask: Array, counts: Array) -> None:
     members, height, width = codes.shape
-    origin = np.int64(0)
+    origin: Any = np.int64(0)  # a literal 0 would compile `count_block` again
     for m in range(members):
         count_block(codes[m], origin, height, origin, width, rows, columns, mask, counts[m])
 

@@ -25,18 +25,23 @@ def cut_patches(planes: Array, support: Size, count: int, seed: int) -> Array:
 @kernel
 def _cut(planes: Array, seed: int, patches: Array) -> None:
     count, channels, height, width = patches.shape
+    _, rows, columns = planes.shape
+    pixels, out = planes.reshape(-1), patches.reshape(-1)
+    offsets = np.empty((channels, height * width), np.uint64)
+    for channel, y, x in np.ndindex(channels, height, width):
+        offsets[channel, y * width + x] = (channel * rows + y) * columns + x
     for index in range(count):
         for draw in range(index * _TRIES, (index + 1) * _TRIES):
-            top = random_below(planes.shape[1] - height + 1, seed, 2 * draw)
-            left = random_below(planes.shape[2] - width + 1, seed, 2 * draw + 1)
+            top = random_below(rows - height + 1, seed, 2 * draw)
+            left = random_below(columns - width + 1, seed, 2 * draw + 1)
+            corner, to = np.uint64(top * columns + left), np.uint64(index * offsets.size)
             varies = False
             for channel in range(channels):
-                corner = planes[channel, top, left]
-                for y in range(height):
-                    for x in range(width):
-                        pixel = planes[channel, np.uint64(top + y), np.uint64(left + x)]
-                        patches[index, channel, y, x] = pixel
-                        varies |= pixel != corner
+                first = pixels[corner + offsets[channel, 0]]
+                for i in range(height * width):
+                    out[to] = pixel = pixels[corner + offsets[channel, i]]
+                    to += np.uint64(1)
+                    varies |= pixel != first
             if varies:
                 break
 

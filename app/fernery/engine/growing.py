@@ -12,7 +12,7 @@ from fernery.engine.patch_member import Structure
 from fernery.engine.simd.batches import BATCH, SQUARE, Answer, Calibrate, Gather
 from fernery.engine.simd.questions import question_for, threshold_question_for
 from fernery.engine.simd.routines import address_of
-from fernery.engine.splitting import Sample, choose_tests, n_log_n_table, split_nodes
+from fernery.engine.splitting import Sample, grow_level, n_log_n_table
 
 
 class Grown(NamedTuple):
@@ -53,8 +53,7 @@ def grow(
     levels, level_records = [], []
     for chosen in _random_levels(len(pool), growth.structure, growth.depth, rng):
         seed, winners = int(rng.integers(2**63)), records[chosen]
-        choose_tests(sample, bounds, records, growth.candidates or 0, seed, chosen, winners)
-        bounds = split_nodes(sample, bounds, winners)
+        bounds = grow_level(sample, bounds, records, growth.candidates or 0, seed, chosen, winners)
         levels.append(chosen)
         level_records.append(winners)
 
@@ -94,7 +93,7 @@ def _sample(patches: Array, classes: Array | None, answer: int, calibrate: int) 
     pixels[-SQUARE:] = 0
     if classes is None:
         classes = np.zeros(count, np.int32)
-    order = np.zeros(count + BATCH, np.int32)
+    order = np.zeros(count + 2 * BATCH, np.int32)
     order[:count] = classes.astype(np.min_scalar_type(classes.max())).argsort(kind="stable")
     scratch = np.empty((width + SQUARE + 1) * BATCH * patches.itemsize, np.uint8)
     return Sample(

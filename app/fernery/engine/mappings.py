@@ -149,7 +149,8 @@ Mapping = Table | Circle | Codebook
 
 def relabelling_routine(mapping: Mapping, raw: str) -> int:
     """The address of a routine that maps a block of raw codes. Its program is `mapping.data`."""
-    label, raw_type, label_type = mapping.label, np.dtype(raw).type, code_type(mapping.bins).type
+    label: Any = mapping.label
+    raw_type, label_type = np.dtype(raw).type, code_type(mapping.bins).type
 
     def function(source: Any, rows: int, columns: int, program: Any, target: Any) -> None:
         codes = numba.carray(source, (rows, BLOCK_COLUMNS), raw_type)

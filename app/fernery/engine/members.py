@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any, Literal, Protocol
 
 from fernery.engine.arrays import Array
-from fernery.engine.cells import Cells, CodeMap
+from fernery.engine.cells import Cells, CodeMap, Size
 
 Border = Literal["valid", "reflect", "edge", "wrap"]
 
@@ -14,6 +14,9 @@ class Coder(Protocol):
 
     Images have passed `as_image`. A coder is used from many threads at once.
     """
+
+    def positions(self, image_shape: Size) -> int:
+        """No fewer than the positions in a member's code map."""
 
     def codes(self, image: Array, member: int, border: Border) -> Array:
         """The 2-D code map of one member, counted within this coder."""

@@ -1,5 +1,6 @@
 """A tree or a fern of binary tests on a patch of pixels, and the coder that runs it."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,15 +17,17 @@ from fernery.engine.members import Border
 from fernery.engine.planes import to_planes
 from fernery.engine.ranges import to_range, without_padding_bits
 from fernery.engine.resample import resample, scaled_length
-from fernery.engine.simd import routines, tiles
+from fernery.engine.simd import routines
 from fernery.engine.simd.questions import question_for
 from fernery.engine.simd.routines import BLOCK_ROWS, STAGE_COLUMNS
 from fernery.engine.simd.sweep import FernSweep, TreeSweep
+from fernery.engine.simd.tiles import TreeTiles
 from fernery.engine.threads import free_threads, thread_map
 
 Structure = Literal["tree", "fern"]
 Result = TypeVar("Result")
 
+_BYTE = np.dtype(np.uint8)
 _CODES_A_THREAD = 400_000  # below this, waking a thread costs more than it saves
 
 
@@ -68,14 +71,20 @@ class PatchMember:
     def coder(cls, members: Sequence[Self]) -> "PatchCoder":
         return PatchCoder(members)
 
-    def walker(self, pixel: np.dtype[Any]) -> FernSweep | TreeSweep | tiles.TreeTiles:
+    def walker(self, pixel: np.dtype[Any]) -> FernSweep | TreeSweep | TreeTiles:
         """The fastest routine for this member, pixel type and CPU. All give the same bits."""
         question, code = question_for(self.tests, pixel), code_type(1 << self.depth).name
         if self.structure == "fern":
             return FernSweep(question, code)
-        fits = not self.color and tiles.suits(question, self.source.support)
-        fast = fits and routines.has_byte_permutes()
-        return (tiles.TreeTiles if fast else TreeSweep)(question, code)
+        tiles = TreeTiles.suiting(question, code, self.source.support, self.color)
+        return tiles or TreeSweep(question, code)
+
+
+class _Plans(NamedTuple):
+    whole: Array
+    single: list[Array]
+    programs: list[Array]
+    """Held because the plans' addresses point into them."""
 
 
 class PatchCoder:
@@ -85,79 +94,79 @@ class PatchCoder:
         self._members = members
         self._source, self._bins = members[0].source, members[0].bins
         self._code = code_type(self._bins)
-        self._mapping_data = [m.mapping and m.mapping.data for m in members]
-        self._plans: dict[np.dtype[Any], tuple[Array, list[Array]]] = {}
+        self._mapping_data = [None if m.mapping is None else m.mapping.data for m in members]
+        self._plans: dict[np.dtype[Any], _Plans] = {}
+
+    def positions(self, image_shape: Size) -> int:
+        return math.prod(scaled_length(side, self._source.scale) for side in image_shape)
 
     def codes(self, image: Array, member: int, border: Border) -> Array:
-        maps: Array = self._write(image, border, slice(member, member + 1))[0][0]
-        return maps
+        rows, columns = _map_shape(self._source, image.shape[:2], border)
+        plane, plans = self._prepare(image)
+        out = np.empty((rows, columns), self._code)
+        _in_bands(blocks.write_codes, plane, plans.single[member], border, rows, columns, out)
+        return out
 
     def code_maps(self, image: Array, border: Border) -> list[tuple[int, CodeMap]]:
-        maps, lattice = self._write(image, border, slice(None))
+        rows, columns = _map_shape(self._source, image.shape[:2], border)
+        plane, plans = self._prepare(image)
+        maps = np.empty((len(self._members), rows, columns), self._code)
+        out = maps.reshape(-1, columns)
+        _in_bands(blocks.write_codes, plane, plans.whole, border, rows, columns, out)
+        lattice = _lattice(self._source, image.shape[:2], border)
         return [(member, CodeMap(codes, lattice)) for member, codes in enumerate(maps)]
 
     def count(self, image: Array, border: Border, cells: Cells) -> Array:
         lattice = _lattice(self._source, cells.image_shape, border)
-        mode = blocks.BORDERS[border]
 
         def counter(rows: Array, columns: Array, mask: Array) -> Array:
-            plane, plan = self._prepare(image)
-
-            def count_band(first: int, last: int) -> Array:
+            def count_band(plane: Array, plan: Array, mode: int, first: int, last: int) -> Array:
                 counts = np.zeros((len(plan), len(rows) - 1, len(columns) - 1, self._bins), "u4")
                 blocks.count_codes(
                     plane, plan, mode, first, last, rows, columns, mask, self._code, counts
                 )
                 return counts
 
-            total, *others = _in_bands(count_band, lattice, len(plan))
+            plane, plans = self._prepare(image)
+            shape = lattice.rows.length, lattice.columns.length
+            total, *others = _in_bands(count_band, plane, plans.whole, border, *shape)
             for counts in others:
                 total += counts
             return total
 
         return cells.count(lattice, counter)
 
-    def _write(self, image: Array, border: Border, members: slice) -> tuple[Array, Lattice]:
-        shape = image.shape[0], image.shape[1]
-        lattice = _lattice(self._source, shape, border)
-        lattice.require((1, 1), shape)
-        plane, plan = self._prepare(image)
-        plan, mode = plan[members], blocks.BORDERS[border]
-        out = np.empty((len(plan), lattice.rows.length, lattice.columns.length), self._code)
-
-        def write_band(first: int, last: int) -> None:
-            blocks.write_codes(plane, plan, mode, first, last, out)
-
-        _in_bands(write_band, lattice, len(plan))
-        return out, lattice
-
-    def _prepare(self, image: Array) -> tuple[Array, Array]:
-        """The bytes of the planes that the members read, and the plan for their pixel type."""
+    def _prepare(self, image: Array) -> tuple[Array, _Plans]:
+        """The bytes of the planes that the members read, and the plans for their pixel type."""
         _, scale, color, top = self._source
-        planes = to_planes(image if top is None else to_range(image, top), color)
-        if scale != 1:
-            if top is None and all(member.tests.are_signs for member in self._members):
-                planes = without_padding_bits(planes)
-            planes = resample(planes, scale)
-        pixel = planes.dtype
-        plan, _ = self._plans.get(pixel) or self._plans.setdefault(pixel, self._plan(pixel))
-        return read_only(planes).view(np.uint8), plan
+        if top is not None:
+            image = to_range(image, top)
+        if color or scale != 1 or image.ndim == 3:
+            planes = to_planes(image, color)
+            if scale != 1:
+                if top is None and all(member.tests.are_signs for member in self._members):
+                    planes = without_padding_bits(planes)
+                planes = resample(planes, scale)
+            image = planes.reshape(-1, planes.shape[2])
+        pixel = image.dtype
+        plans = self._plans.get(pixel) or self._plans.setdefault(pixel, self._plan(pixel))
+        return read_only(image, _BYTE), plans
 
-    def _plan(self, pixel: np.dtype[Any]) -> tuple[Array, list[Array]]:
-        """The plan, and the programs that its addresses point into."""
+    def _plan(self, pixel: np.dtype[Any]) -> _Plans:
         height, width = self._source.support
-        strides = [STAGE_COLUMNS, 1, STAGE_COLUMNS * blocks.staged_rows(height)]
-        plan, programs = [], []
+        strides = [STAGE_COLUMNS, 1, STAGE_COLUMNS * routines.staged_rows(height)]
+        geometry = [height, width, 3 if self._source.color else 1, pixel.itemsize]
+        rows, programs = [], []
         for member, data in zip(self._members, self._mapping_data, strict=True):
             walker, offsets = member.walker(pixel), member.tests.taps @ strides * pixel.itemsize
             program = walker.program(member.depth, walker.question.records(member.tests, offsets))
             mapper = [0, 0]
             if member.mapping and data is not None:
                 mapper = [relabelling_routine(member.mapping, walker.code), data.ctypes.data]
-            walk = [routines.address_of(walker), program.ctypes.data]
-            plan.append([*walk, *mapper, height, width, pixel.itemsize])
+            rows.append([routines.address_of(walker), program.ctypes.data, *mapper, *geometry])
             programs.append(program)
-        return np.array(plan, np.int64), programs
+        plan = np.array(rows, np.int64)
+        return _Plans(plan, list(plan[:, None]), programs)
 
 
 @lru_cache(maxsize=1024)
@@ -171,11 +180,26 @@ def _lattice(source: Source, image_shape: Size, border: Border) -> Lattice:
     return Lattice(*map(axis, image_shape, source.support))
 
 
-def _in_bands(work: Callable[[int, int], Result], lattice: Lattice, members: int) -> list[Result]:
-    """Share the rows of a code map between as many threads as it has work for."""
-    rows = lattice.rows.length
-    worthwhile = rows * lattice.columns.length * members // _CODES_A_THREAD
+@lru_cache(maxsize=1024)
+def _map_shape(source: Source, image_shape: Size, border: Border) -> Size:
+    lattice = _lattice(source, image_shape, border)
+    lattice.require((1, 1), image_shape)
+    return lattice.rows.length, lattice.columns.length
+
+
+def _in_bands(
+    work: Callable[..., Result],
+    plane: Array,
+    plan: Array,
+    border: Border,
+    rows: int,
+    columns: int,
+    *rest: Array,
+) -> list[Result]:
+    """`work(plane, plan, mode, first, last, *rest)`, on as many threads as it has rows for."""
+    mode, worthwhile = blocks.BORDERS[border], rows * columns * len(plan) // _CODES_A_THREAD
     if worthwhile < 2 or (threads := min(worthwhile, free_threads())) < 2:
-        return [work(0, rows)]
+        return [work(plane, plan, mode, 0, rows, *rest)]
     band = -(-rows // (threads * BLOCK_ROWS)) * BLOCK_ROWS
-    return thread_map(lambda first: work(first, min(first + band, rows)), range(0, rows, band))
+    bands = [(first, min(first + band, rows)) for first in range(0, rows, band)]
+    return thread_map(lambda band: work(plane, plan, mode, *band, *rest), bands)

@@ -8,12 +8,15 @@ from fernery.engine.arrays import Array, read_only
 from fernery.engine.jit import kernel
 from fernery.errors import InvalidInputError
 
+_USUAL = frozenset(map(np.dtype, (np.uint8, np.uint16)))
 _WIDENED = {np.dtype(np.bool_): np.uint8, np.dtype(np.float16): np.float32}
 
 
 def as_image(pixels: Any) -> Array:
     """A checked HxW or HxWx3 array in native byte order, without alpha."""
     image = np.asarray(pixels)
+    if image.ndim == 2 and image.dtype in _USUAL and image.size:
+        return image
     if image.ndim == 3 and 1 <= image.shape[2] <= 4:
         image = image[..., :3] if image.shape[2] >= 3 else image[..., 0]
     elif image.ndim != 2:

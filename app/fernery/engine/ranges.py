@@ -43,7 +43,8 @@ def to_range(pixels: Array, top: int) -> Array:
     if own_top == 1:
         return np.rint(pixels.clip(0, 1) * top).astype(dtype)
     levels = np.arange(own_top + 1) * top / own_top
-    return (levels if top == 1 else np.rint(levels)).astype(dtype)[pixels]
+    table: Array = (levels if top == 1 else np.rint(levels)).astype(dtype)
+    return table[pixels]
 
 
 def without_padding_bits(pixels: Array) -> Array:

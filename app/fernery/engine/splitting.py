@@ -35,7 +35,7 @@ class Sample(NamedTuple):
     """The bytes of (patches, `width`) pixels."""
     width: int
     order: Array
-    """Patch indices, node by node, and a batch of spare ones."""
+    """Patch indices, node by node, and two batches of spare ones."""
     classes: Array
     """The class of each entry of `order`."""
     n_log_n: Array
@@ -121,7 +121,29 @@ def best_test(sample: Sample, bounds: Array, records: Array) -> int:
 
 
 @kernel
-def choose_tests(
+def split_node(sample: Sample, start: int, stop: int, record: Array, set_aside: Array) -> int:
+    """Move the patches that answer 1 to the end of a run, and give the place where they begin.
+
+    The partition is stable, so each child's patches are still sorted by class.
+    """
+    order, classes, answer = sample.order, sample.classes, np.empty(1, np.int64)
+    kept, moved = np.uint64(start), np.uint64(0)
+    for batch_start in range(start, stop, BATCH):
+        _on_batch(sample.answer, sample, batch_start, record, answer)
+        bits = np.uint64(answer[0])
+        for at in range(np.uint64(batch_start), np.uint64(min(batch_start + BATCH, stop))):
+            # Writing to both sides and advancing one of them needs no branch.
+            order[kept] = set_aside[0, moved] = order[at]
+            classes[kept] = set_aside[1, moved] = classes[at]
+            bit, bits = bits & np.uint64(1), bits >> np.uint64(1)
+            kept, moved = kept + np.uint64(1) - bit, moved + bit
+    for i in range(moved):
+        order[kept + i], classes[kept + i] = set_aside[0, i], set_aside[1, i]
+    return stop - int(np.int64(moved))
+
+
+@kernel
+def grow_level(
     sample: Sample,
     bounds: Array,
     pool: Array,
@@ -129,60 +151,39 @@ def choose_tests(
     seed: int,
     chosen: Array,
     chosen_records: Array,
-) -> None:
-    """Choose one test for each node of a level, or a single one for all, by the size of `chosen`.
+) -> Array:
+    """Choose tests for the nodes between `bounds`, split them, and give the children's bounds.
 
-    Each choice is among a fresh draw of `candidates` from the pool; with 0, among all of it.
-    Where no test splits anything, `chosen` and `chosen_records` keep what they held.
+    `chosen` has room for one test a node, or for a single one. Each is the best of a fresh draw
+    of `candidates` from the pool; with 0, of all of it. Where no test splits anything, `chosen`
+    and `chosen_records` keep what they held.
     """
     nodes_a_choice = (bounds.size - 1) // chosen.size
+    children, set_aside = bounds.repeat(2)[:-1], np.empty((2, bounds[-1]), np.int32)
     drawn = np.arange(candidates or len(pool))
     records = np.empty((candidates, pool.shape[1]), pool.dtype) if candidates else pool
-    lenders = sample.order[-BATCH:]
     for choice in range(chosen.size):
-        nodes = bounds[choice * nodes_a_choice : (choice + 1) * nodes_a_choice + 1]
-        size = nodes[-1] - nodes[0]
-        if size < 2:
+        first, last = choice * nodes_a_choice, (choice + 1) * nodes_a_choice
+        start, size = bounds[first], bounds[last] - bounds[first]
+        if size == 0:
             continue
         for i in range(candidates):
             drawn[i] = random_below(len(pool), seed, 2 * (choice * candidates + i))
             for word in range(pool.shape[1]):
                 records[i, word] = pool[drawn[i], word]
         if sample.calibrate:  # each candidate takes its threshold from a random patch of the node
+            lenders = sample.order.size - 2 * BATCH
             for i in range(min(candidates, BATCH)):
                 at = random_below(size, seed, 2 * (choice * candidates + i) + 1)
-                lenders[i] = sample.order[nodes[0] + at]
-            _on_batch(sample.calibrate, sample, sample.order.size - BATCH, records, records)
-        best = best_test(sample, nodes, records)
+                sample.order[lenders + i] = sample.order[start + at]
+            _on_batch(sample.calibrate, sample, lenders, records, records)
+        best = best_test(sample, bounds[first : last + 1], records)
         if best >= 0:
             chosen[choice] = drawn[best]
             for word in range(pool.shape[1]):
                 chosen_records[choice, word] = records[best, word]
-
-
-@kernel
-def split_nodes(sample: Sample, bounds: Array, records: Array) -> Array:
-    """Split each node by its record, or all by a single one, and give the children's bounds.
-
-    The partition is stable, so each child's patches are still sorted by class.
-    """
-    order, classes = sample.order, sample.classes
-    children = np.empty(2 * bounds.size - 1, np.int64)
-    set_aside, answer = np.empty((bounds[-1], 2), np.int32), np.empty(1, np.int64)
-    for node in range(bounds.size - 1):
-        start, stop = bounds[node], bounds[node + 1]
-        kept, moved = np.uint64(start), np.uint64(0)
-        record = records[node % len(records) :][:1]
-        for batch_start in range(start, stop, BATCH):
-            _on_batch(sample.answer, sample, batch_start, record, answer)
-            for lane in range(min(BATCH, stop - batch_start)):
-                at, bit = np.uint64(batch_start + lane), np.uint64(answer[0] >> lane & 1)
-                # Writing to both sides and advancing one of them needs no branch.
-                order[kept] = set_aside[moved, 0] = order[at]
-                classes[kept] = set_aside[moved, 1] = classes[at]
-                kept, moved = kept + np.uint64(1) - bit, moved + bit
-        for i in range(moved):
-            order[kept + i], classes[kept + i] = set_aside[i, 0], set_aside[i, 1]
-        children[2 * node], children[2 * node + 1] = start, kept
-    children[-1] = bounds[-1]
+        record = chosen_records[choice : choice + 1]
+        for node in range(first, last):
+            middle = split_node(sample, bounds[node], bounds[node + 1], record, set_aside)
+            children[2 * node + 1] = middle
     return children

@@ -1,14 +1,15 @@
 """The classic descriptors, each as a fern and an optional table."""
 
 import warnings
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
 from fernery.engine.arrays import Array
 from fernery.engine.binary_tests import BinaryTests
+from fernery.engine.cells import Size
 from fernery.engine.mappings import WORD_SCALE, Circle, Codebook
 from fernery.engine.patch_member import PatchMember, Source
 from fernery.engine.simd.routines import MAX_SUPPORT
@@ -107,9 +108,9 @@ class _LearnedFromPatches(Recipe):
     def cost(self, examples: Examples | None) -> float:
         return self.patches * 5e-5
 
-    def _sample(self, examples: Examples | None, side: int, progress: Progress) -> Patches:
+    def _sample(self, examples: Examples | None, progress: Progress) -> Patches:
         assert examples is not None
-        sampler = Sampler((side, side), self.patches, by_value=True)
+        sampler = Sampler(self.smallest_image, self.patches, by_value=True)
         draw = Draw(1, np.random.default_rng(self.seed))
         return sampler.sample(examples, [draw], within(progress, 0, 0.3))[0]
 
@@ -122,19 +123,21 @@ class BsifSpec(_LearnedFromPatches):
     depth: int = Field(8, ge=1, le=16)
     patches: int = Field(50_000, ge=100, le=1_000_000)
 
-    def check(self, examples: Examples | None) -> None:
+    @model_validator(mode="after")
+    def _filters_fit(self) -> Self:
         if self.depth >= self.support**2:
-            raise InvalidInputError(
-                f"A support of {self.support} has room for {self.support**2 - 1} filters at most.",
-                code="invalid_spec",
-            )
-        super().check(examples)
+            raise ValueError(f"this support has room for {self.support**2 - 1} filters at most")
+        return self
+
+    @property
+    def smallest_image(self) -> Size:
+        return self.support, self.support
 
     def learn_part(self, examples: Examples | None, part: int, progress: Progress) -> Descriptor:
         from sklearn.decomposition import FastICA
         from sklearn.exceptions import ConvergenceWarning
 
-        pixels = self._sample(examples, self.support, progress).pixels
+        pixels = self._sample(examples, progress).pixels
         patches = pixels.reshape(len(pixels), -1).astype(np.float64)
         patches -= patches.mean(axis=1, keepdims=True)
         patches -= patches.mean(axis=0)
@@ -165,8 +168,12 @@ class LqpSpec(_LearnedFromPatches):
     )
     patches: int = Field(1_000_000, ge=100, le=5_000_000)
 
+    @property
+    def smallest_image(self) -> Size:
+        return 5, 5
+
     def learn_part(self, examples: Examples | None, part: int, progress: Progress) -> Descriptor:
-        pixels, _, top = self._sample(examples, 5, progress)
+        pixels, _, top = self._sample(examples, progress)
         source = Source((5, 5), range_top=top)
         above = circle_tests([(16, 2), (8, 1)], 5, self.threshold * (top or 255) / 255)
         halves = [above]

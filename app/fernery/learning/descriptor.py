@@ -4,12 +4,12 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, NamedTuple, NoReturn, Self, get_args
 
 import numpy as np
 import orjson
 
-from fernery.engine.arrays import Array
+from fernery.engine.arrays import Array, code_type
 from fernery.engine.cells import CodeMap, Norm, Size, normalise
 from fernery.engine.members import Border, Coder, Member
 from fernery.engine.planes import as_image
@@ -52,13 +52,13 @@ class Descriptor:
 
     def codes(self, image: Any, member: int = 0, border: Border = "valid") -> Array:
         """One member's code at each position, in the smallest unsigned type that holds it."""
-        if member not in self._places:
-            raise InvalidInputError(
-                f"There is no member {member}: they run from 0 to {len(self.members) - 1}.",
-                code="unknown_member",
-            )
-        coder, place = self._places[member]
+        coder, place = self._places.get(member) or self._no_such(member)
         return coder.codes(self._checked_image(image), place, _checked(border))
+
+    def code_bytes(self, shape: Size, member: int) -> int:
+        """No less than the size of that member's code map for an image of this shape."""
+        coder, _ = self._places.get(member) or self._no_such(member)
+        return coder.positions(shape) * code_type(self.members[member].bins).itemsize
 
     def code_maps(self, image: Any, border: Border = "valid") -> Iterator[tuple[int, CodeMap]]:
         """Every code map with the index of its member, in no particular order."""
@@ -151,6 +151,12 @@ class Descriptor:
     @classmethod
     def from_file(cls, file: DescriptorFile) -> Self:
         return cls((member.to_member() for member in file.members), file.info)
+
+    def _no_such(self, member: int) -> NoReturn:
+        raise InvalidInputError(
+            f"There is no member {member}: they run from 0 to {len(self.members) - 1}.",
+            code="unknown_member",
+        )
 
     def _checked_image(self, image: Any) -> Array:
         if self.reads_pixels and not isinstance(image, Features):

@@ -39,6 +39,8 @@ class Examples:
     names: Sequence[str] | None = None
     known_keys: Sequence[str] | None = None
     """The `pixel_key` of each `read(index, True)`, where the caller has them already."""
+    shapes: Sequence[Sequence[int]] | None = None
+    """Each image's height and width, where they are known without reading it."""
     stack: Array | None = None
     """All images as one array, where they came as one: the quick way to many small patches."""
     features: bool = False
@@ -80,6 +82,12 @@ class Examples:
         return self.known_keys or [pixel_key(self.read(i, True)) for i in range(self.count)]
 
     @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two sets of the same images and labels, in any order."""
+        pairs = sorted(zip(self.keys, self.labels or [""] * self.count, strict=True))
+        return xxhash.xxh3_128_hexdigest(repr(pairs).encode())
+
+    @cached_property
     def classes(self) -> list[str]:
         return sorted(set(self.labels or ()))
 
@@ -107,6 +115,7 @@ class Examples:
             eyes=pick(self.eyes),
             names=pick(self.names),
             known_keys=pick(self.keys),
+            shapes=pick(self.shapes),
             stack=None if self.stack is None else self.stack[chosen],
         )
 

@@ -80,9 +80,7 @@ class PatchMemberFile(BaseModel):
         for index, test in enumerate(self.tests):
             for row, column, channel in test.positions():
                 if row >= height or column >= width:
-                    raise ValueError(
-                        f"test {index} reads [{row}, {column}], outside the {height}x{width} support"
-                    )
+                    raise ValueError(f"test {index} reads [{row}, {column}], outside the support")
                 if channel >= channels:
                     raise ValueError(f"test {index} reads channel {channel} of {channels}")
         return self

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from fernery.engine.cells import Size
 from fernery.engine.growing import Growth, grow, random_tests
 from fernery.engine.patch_member import PatchMember, Source, Structure
 from fernery.engine.threads import thread_map
@@ -55,6 +56,11 @@ class PatchSpec(Recipe):
     @property
     def needs_labels(self) -> bool:
         return self.objective == "gain"
+
+    @property
+    def smallest_image(self) -> Size:
+        height, width = (round(s * max(self.scales)) for s in support_mask(self.support).shape)
+        return height, width
 
     def cost(self, examples: Examples | None) -> float:
         pixels = self._patch_pixels

@@ -4,10 +4,12 @@ from abc import abstractmethod
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from fernery.engine.cells import Size
 from fernery.errors import InvalidInputError
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
+from fernery.learning.sampling import too_small
 
 
 class Recipe(BaseModel):
@@ -27,6 +29,11 @@ class Recipe(BaseModel):
     def reads_pixels(self) -> bool:
         return True
 
+    @property
+    def smallest_image(self) -> Size:
+        """The height and width that one patch takes."""
+        return 1, 1
+
     def check(self, examples: Examples | None) -> None:
         """Refuse what can be refused without reading an image."""
         if not self.needs_data:
@@ -38,6 +45,10 @@ class Recipe(BaseModel):
                 "This spec learns from pixels, but the dataset holds local features.",
                 code="no_pixels",
             )
+        height, width = self.smallest_image
+        shapes = None if examples.features else examples.shapes
+        if shapes and not any(shape[0] >= height and shape[1] >= width for shape in shapes):
+            raise too_small(height, width)
         if self.needs_labels and len(examples.classes) < 2:
             found = f"only {examples.classes[0]!r}" if examples.classes else "no labels"
             raise InvalidInputError(

@@ -5,7 +5,7 @@ the images' content and the seed, never on their order.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Patches(NamedTuple):
 
 class Sampler(NamedTuple):
     support: Size
-    count: int
+    patches: int
     color: bool = False
     by_value: bool = False
     """The patches' values will be used, not just their order: bring all to one range."""
@@ -53,25 +53,25 @@ class Sampler(NamedTuple):
         return self._cut(examples.in_canonical_order(), draws, progress)
 
     def _choose(self, stack: Array, classes: Array, draws: Sequence[Draw]) -> list[Patches]:
-        """Patches that came ready cut are all used, or as many of each class as fit the count."""
+        """Patches that came ready cut are all used or, of too many, equally many a class."""
         pixels = _as_planes(stack, self.color)
         top = range_top(pixels) if self.by_value else None
         pixels = pixels if top is None else to_range(pixels, top)
-        if len(pixels) <= self.count and not self.by_value:
+        if len(pixels) <= self.patches and not self.by_value:
             return [Patches(pixels, classes, top)] * len(draws)
 
         def choose(draw: Draw) -> Patches:
             by_class = np.lexsort((content_hashes(pixels, int(draw.rng.integers(2**63))), classes))
             sizes = np.bincount(classes)
             ranks = np.arange(len(classes)) - (sizes.cumsum() - sizes).repeat(sizes)
-            chosen = by_class[ranks.argsort(kind="stable")[: self.count]]
+            chosen = by_class[ranks.argsort(kind="stable")[: self.patches]]
             return Patches(pixels[chosen], classes[chosen], top)
 
         return thread_map(choose, draws)
 
     def _cut(self, examples: Examples, draws: Sequence[Draw], progress: Progress) -> list[Patches]:
         classes = examples.class_indices
-        quotas = np.array([_quotas(classes, self.count, draw.rng) for draw in draws])
+        quotas = np.array([_quotas(classes, self.patches, draw.rng) for draw in draws])
         seeds = np.array([draw.rng.integers(2**63, size=len(classes)) for draw in draws])
         wanted = np.flatnonzero(quotas.any(axis=0)).tolist()
 
@@ -94,16 +94,19 @@ class Sampler(NamedTuple):
             pieces = [pieces[index] for pieces in cuts]
             sizes = [len(piece) for piece in pieces]
             if not any(sizes):
-                height, width = (round(side * draw.scale) for side in self.support)
-                raise InvalidInputError(
-                    f"No image is large enough for one patch, which takes {height}x{width} pixels.",
-                    code="image_too_small",
-                )
+                raise too_small(*(round(side * draw.scale) for side in self.support))
             pixels = np.concatenate(
                 [p if top is None else to_range(p, top) for p in pieces if len(p)]
             )
             samples.append(Patches(pixels, classes[wanted].repeat(sizes), top))
         return samples
+
+
+def too_small(height: int, width: int) -> InvalidInputError:
+    return InvalidInputError(
+        f"No image is large enough for one patch, which takes {height}x{width} pixels.",
+        code="image_too_small",
+    )
 
 
 def _as_planes(stack: Array, color: bool) -> Array:
@@ -124,10 +127,10 @@ def _quotas(classes: Array, count: int, rng: np.random.Generator) -> Array:
     return np.concatenate(list(map(shares, shares(count, len(sizes)), sizes)))
 
 
-def _common_range(tops: set[int | None], types: set[object], needed: bool) -> int | None:
+def _common_range(tops: set[Any], types: set[object], needed: bool) -> int | None:
     """The finest of the images' ranges. Images of unknown range must at least share a type."""
     if None not in tops:
-        return next(top for top in reversed(RANGE_TYPES) if top in tops)
+        return max(set(RANGE_TYPES) & tops, key=list(RANGE_TYPES).index)
     if needed and len(types) > 1:
         raise InvalidInputError(
             f"Thresholds need one range of values, but the images mix "

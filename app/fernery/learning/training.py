@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import numpy as np
-import xxhash
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from fernery.engine.threads import thread_map
@@ -70,18 +69,12 @@ def assemble(spec: Recipe, examples: Examples | None, parts: Sequence[Descriptor
     info: dict[str, Any] = {"spec": spec.model_dump(mode="json")}
     if examples is not None and spec.needs_data:
         info["data"] = {"images": len(examples), "classes": len(examples.classes)}
-        if examples.stack is None:
-            info["data"]["fingerprint"] = _fingerprint(examples)
+        if examples.known_keys or examples.stack is None:  # hashing patches outlasts learning
+            info["data"]["fingerprint"] = examples.fingerprint
     usage = [entry for part in parts for entry in part.info.get("usage", ())]
     if examples is not None and not usage:
         usage = _usage_on(whole, examples)
     return Descriptor(whole.members, info | ({"usage": usage} if usage else {}))
-
-
-def _fingerprint(examples: Examples) -> str:
-    """Equal for two sets of the same images and labels, in any order."""
-    pairs = sorted(zip(examples.keys, examples.labels or [""] * len(examples), strict=True))
-    return xxhash.xxh3_128_hexdigest(repr(pairs).encode())
 
 
 def _usage_on(descriptor: Descriptor, examples: Examples) -> list[dict[str, Any]]:

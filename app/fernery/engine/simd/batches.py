@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from llvmlite import ir
 
-from fernery.engine.simd.ir import I32, I64, Writer, vector
+from fernery.engine.simd.ir import I32, I64, Value, Writer, vector
 from fernery.engine.simd.questions import WORD, Linear, Margin, Question
 from fernery.engine.simd.routines import Arguments
 
@@ -26,19 +26,22 @@ class Gather:
 
     def emit(self, w: Writer, args: Arguments) -> None:
         piece = vector(ir.IntType(8 * self.pixel_bytes), SQUARE)
+
+        def place(patch: int, pixel: Value) -> Value:
+            index = w.zext(w.read(I32, args.program, patch * WORD), I64)
+            return w.at(args.source, w.add(w.mul(index, args.columns), pixel), self.pixel_bytes)
+
         with w.loop(0, args.columns, SQUARE) as start:
-
-            def read(patch: int) -> ir.Value:
-                index = w.zext(w.read(I32, args.program, patch * WORD), I64)
-                offset = w.add(w.mul(index, args.columns), start)
-                return w.read(piece, w.at(args.source, offset, self.pixel_bytes))
-
-            rows = [w.join([read(p) for p in range(i, BATCH, SQUARE)]) for i in range(SQUARE)]
+            pieces = [w.read(piece, place(patch, start)) for patch in range(BATCH)]
+            rows = [w.join(pieces[i::SQUARE]) for i in range(SQUARE)]
             for _ in range(4):
                 pairs = zip(rows[: SQUARE // 2], rows[SQUARE // 2 :], strict=True)
                 rows = [w.shuffle(a, b, _interleave(half)) for a, b in pairs for half in (0, 1)]
             for i, row in enumerate(rows):
                 w.write(row, w.at(args.target, w.add(start, I64(i)), BATCH * self.pixel_bytes))
+        for patch in range(BATCH, 2 * BATCH):  # the next batch loads while this one is scored
+            w.prefetch(place(patch, I64(0)))
+            w.prefetch(place(patch, w.sub(args.columns, I64(1))))
 
 
 def _interleave(half: int) -> list[int]:

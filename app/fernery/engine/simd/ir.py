@@ -52,6 +52,11 @@ class Writer:
     def write(self, value: Value, pointer: Value, offset: Value | int = 0) -> None:
         self.store(value, self.bitcast(self.at(pointer, offset), value.type.as_pointer()), align=1)
 
+    def prefetch(self, pointer: Value) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(self.module, kind, "llvm.prefetch.p0")
+        self.call(function, [pointer, I32(0), I32(3), I32(1)])  # to read, soon, as data
+
     def resize(self, value: Value, element: Type) -> Value:
         """Unsigned integers in another width."""
         widens = getattr(value.type, "element", value.type).width < element.width

@@ -58,6 +58,10 @@ class Margin(Sign):
         return I64(4 * WORD)
 
     def ask(self, w: Writer, record: Value, pixels: Value, lanes: int) -> Value:
+        if lanes == 1:  # a scalar has room for the plain difference, and saturating would branch
+            a, b = (w.zext(operand, I32) for operand in self.operands(w, record, pixels, 1))
+            threshold = w.sub(_word(w, record, 2), _word(w, record, 3))
+            return w.icmp_signed(">=", w.sub(a, b), threshold)
         pixel = type_of(np.dtype(self.pixel))
         bounds = (w.splat(w.trunc(_word(w, record, index), pixel), lanes) for index in (2, 3))
         return within_margin(w, *self.operands(w, record, pixels, lanes), *bounds)
@@ -84,13 +88,15 @@ def within_margin(w: Writer, *operands: Value) -> Value:
 class Linear:
     """Any test. Record: the threshold (two words), the tap count, then offsets and weights.
 
-    Taps are taken as differences from the first, which carries the sum of the weights, so that a
-    flat patch gives exactly zero even in floating point.
+    In floating point, taps are taken as differences from the first, which carries the sum of the
+    weights, so that a flat patch gives exactly zero.
     """
 
     pixel: str
     total: str
     """The type of the sum: an integer that cannot overflow, or float64."""
+    taps: int | None = None
+    """Where every test has this few taps, the loop over them is unrolled."""
 
     def records(self, tests: BinaryTests, offsets: Array) -> Array:
         records = np.zeros((len(tests), 3 + 2 * offsets.shape[1]), np.int32)
@@ -101,11 +107,14 @@ class Linear:
         records[:, :2] = bounds.astype(self.total)[:, None].view(np.int32)
         records[:, 2] = offsets.shape[1] - (tests.weights[:, ::-1] != 0).argmax(axis=1)
         records[:, 3::2], records[:, 4::2] = offsets, tests.weights
-        records[:, 4] = tests.weights.sum(axis=1)
+        if self.total == "float64":
+            records[:, 4] = tests.weights.sum(axis=1)
         return records
 
     def record_bytes(self, w: Writer, width: Value) -> Value:
-        return w.mul(w.resize(width, I64), I64(WORD))
+        return (
+            I64((3 + 2 * self.taps) * WORD) if self.taps else w.mul(w.resize(width, I64), I64(WORD))
+        )
 
     def ask(self, w: Writer, record: Value, pixels: Value, lanes: int) -> Value:
         total = np.dtype(self.total)
@@ -121,7 +130,7 @@ class Linear:
     def _response(self, w: Writer, record: Value, pixels: Value, lanes: int) -> Value:
         pixel, total = np.dtype(self.pixel), np.dtype(self.total)
         exact = total.kind != "f"
-        add, subtract, multiply = (w.add, w.sub, w.mul) if exact else (w.fadd, w.fsub, w.fmul)
+        add, multiply = (w.add, w.mul) if exact else (w.fadd, w.fmul)
 
         def tap(pair: Value) -> tuple[Value, Value]:
             values = w.read(vector(type_of(pixel), lanes), pixels, _word(w, pair, 0))
@@ -131,9 +140,10 @@ class Linear:
         pairs = w.at(record, 3 * WORD)
         first, weight = tap(pairs)
         response = w.variable(multiply(first, weight))
-        with w.loop(1, _word(w, record, 2)) as index:
+        with w.loop(1, self.taps or _word(w, record, 2)) as index:
             values, weight = tap(w.at(pairs, index, 2 * WORD))
-            w.store(add(w.load(response), multiply(subtract(values, first), weight)), response)
+            values = values if exact else w.fsub(values, first)
+            w.store(add(w.load(response), multiply(values, weight)), response)
         return w.load(response)
 
 
@@ -150,13 +160,18 @@ def threshold_question_for(tests: BinaryTests, pixel: np.dtype[Any]) -> Margin |
     """The family that could ask these tests with any thresholds."""
     if tests.are_pairs and pixel.name in ("uint8", "uint16"):
         return Margin(pixel.name)
+    taps = (
+        tests.weights.shape[1]
+        if tests.weights.shape[1] <= 6 and tests.weights[:, -1].all()
+        else None
+    )
     if pixel.kind != "f":
         gains = tests.weights.clip(min=0).sum(axis=1), (-tests.weights).clip(min=0).sum(axis=1)
         reach = int(np.max(gains)) << 8 * pixel.itemsize
         for total in ("int32", "int64"):
             if reach < _limit(total) and pixel.itemsize < np.dtype(total).itemsize:
-                return Linear(pixel.name, total)
-    return Linear(pixel.name, "float64")
+                return Linear(pixel.name, total, taps)
+    return Linear(pixel.name, "float64", taps)
 
 
 def _limit(total: str) -> int:

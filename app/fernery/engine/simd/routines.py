@@ -7,15 +7,14 @@ an image needs it.
 
 import threading
 from collections.abc import Callable
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from fernery.engine.jit import cached
+from fernery.engine.jit import cached, step
 from fernery.engine.simd.ir import I8, I64, Value, Writer
 
 BLOCK_ROWS, BLOCK_COLUMNS = 32, 512
@@ -41,13 +40,10 @@ class Routine(Protocol):
     def emit(self, w: Writer, args: Arguments) -> None: ...
 
 
-@cache
-def has_byte_permutes() -> bool:
-    """Whether the CPU that numba compiles for has AVX-512 VBMI."""
-    features = numba.config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-    return "+avx512vbmi" in features.split(",")
+@step
+def staged_rows(support_height: int) -> int:
+    """Rows in one channel of a staged block. Tiles read a margin of up to eight, needed or not."""
+    return BLOCK_ROWS + max(support_height - 1, 8)
 
 
 _described: dict[str, Routine] = {}

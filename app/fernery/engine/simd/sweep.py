@@ -69,6 +69,20 @@ class Walk:
         excess = self.w.resize(self.w.minus_or_zero(I32(levels), self.depth), self.code)
         return self.w.lshr(codes, self.w.splat(excess, codes.type.count))
 
+    def blend(self, levels: int, final: bool) -> None:
+        """Fill the block's codes for the top levels, by asking every one of their nodes."""
+        w, lanes, inner_nodes = self.w, _lanes(self.question), 2**levels - 1
+
+        def subtree(node: int, pixels: Value) -> Value:
+            if node >= inner_nodes:
+                return w.splat(I8(node - inner_nodes), lanes)
+            zero, one = subtree(2 * node + 1, pixels), subtree(2 * node + 2, pixels)
+            return w.select(self.ask(I64(node), pixels, lanes), one, zero)
+
+        with self.runs(lanes) as (pixels, codes):
+            found = w.resize(subtree(0, pixels), self.code)
+            w.write(self.trim(found, levels) if final else found, codes)
+
     def descend(self, start: int) -> None:
         """Take the block's codes from level `start` to the tree's depth."""
         w = self.w
@@ -121,15 +135,6 @@ class TreeSweep:
         return make_program(depth, deepened(records, self.levels))
 
     def emit(self, w: Writer, args: Arguments) -> None:
-        walk, lanes = Walk(w, args, self.question, self.code), _lanes(self.question)
-        inner_nodes = 2**self.levels - 1
-
-        def blend(node: int, pixels: Value) -> Value:
-            if node >= inner_nodes:
-                return w.splat(I8(node - inner_nodes), lanes)
-            zero, one = blend(2 * node + 1, pixels), blend(2 * node + 2, pixels)
-            return w.select(walk.ask(I64(node), pixels, lanes), one, zero)
-
-        with walk.runs(lanes) as (pixels, codes):
-            w.write(walk.trim(w.resize(blend(0, pixels), walk.code), self.levels), codes)
+        walk = Walk(w, args, self.question, self.code)
+        walk.blend(self.levels, final=True)
         walk.descend(self.levels)
