@@ -53,7 +53,7 @@ def test_sizes_follow_one_another():
 
 def test_the_bytes_are_the_same_on_every_cpu():
     image = (np.arange(90 * 70).reshape(90, 70) ** 2 // 7 % 251).astype(np.uint8)
-    assert hashlib.sha256(dense_sift(image)).hexdigest()[:16] == "1bdbd84fb5a19bb8"
+    assert hashlib.sha256(dense_sift(image, [8, 16, 24, 32])).hexdigest()[:16] == "1bdbd84fb5a19bb8"
 
 
 @pytest.mark.parametrize(

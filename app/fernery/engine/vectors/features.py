@@ -8,6 +8,7 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.cells import Axis, Lattice
+from fernery.engine.jit import kernel
 from fernery.engine.members import Border
 from fernery.errors import InvalidInputError
 
@@ -81,6 +82,20 @@ class Field(NamedTuple):
         ]
 
 
+@kernel
+def transposed(array: Array) -> Array:
+    """`array.T.copy()`, but in bands of rows that stay in the cache."""
+    rows, columns = array.shape
+    out = np.empty((columns, rows), array.dtype)
+    for start in range(0, rows, 64):
+        band = array[start : start + 64]
+        for column in range(columns):
+            run = out[column, start : start + 64]
+            for row in range(len(band)):
+                run[row] = band[row, column]
+    return out
+
+
 def listed(features: Array, width: int, dtype: type) -> Field:
     """N x D features as one column of N positions."""
     rows = np.asarray(features)
@@ -91,7 +106,7 @@ def listed(features: Array, width: int, dtype: type) -> Field:
         )
     return Field(
         Lattice(Axis(len(rows), 0, 1, 1), Axis(1, 0, 1, 1)),
-        lambda tile: rows[tile.top : tile.bottom].T.astype(dtype, order="C"),
+        lambda tile: transposed(np.array(rows[tile.top : tile.bottom], dtype, order="C")),
     )
 
 

@@ -13,11 +13,11 @@ from fernery.engine.cells import Axis, Lattice
 from fernery.engine.members import Border
 from fernery.engine.planes import as_image, to_grey
 from fernery.engine.threads import thread_map
-from fernery.engine.vectors.features import Features, Field, Tile, listed
+from fernery.engine.vectors.features import Features, Field, Tile, listed, transposed
 from fernery.engine.vectors.sift_kernels import BINS, WIDTH, pool_gradients, to_bytes
 from fernery.errors import InvalidInputError
 
-PATCHES, STEP = (8, 16, 24, 32), 8
+PATCHES, STEP = (4, 8, 16, 24, 32), 8
 LARGEST_PATCH, LARGEST_STEP, MOST_SIZES = 256, 64, 8
 
 
@@ -123,7 +123,7 @@ def dense_sift(image: Any, patch: int | Sequence[int] = PATCHES, step: int = STE
         vectors = np.empty((*field.shape, WIDTH), np.uint8)
 
         def fill(tile: Tile) -> None:
-            vectors[tile.slices] = field.vectors(tile).T.reshape(*tile.shape, WIDTH)
+            vectors[tile.slices] = transposed(field.vectors(tile)).reshape(*tile.shape, WIDTH)
 
         thread_map(fill, field.tiles())
         return vectors.reshape(-1, WIDTH)

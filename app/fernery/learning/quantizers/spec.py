@@ -49,7 +49,7 @@ class QuantizerSpec(Recipe):
     leaves: int = Field(100, ge=2, le=MAX_CENTERS, description="Codes of each.")
     per_class: bool = Field(True, description="A forest for each class, or one that all share.")
     features: Literal["sift", "own"] | None = Field(
-        None, description="own: each array is N x D local features. By default, dense SIFT."
+        None, description="own: each array is N x D local features. By default, as the data is."
     )
     patch: Annotated[tuple[int, ...], BeforeValidator(_one_or_many)] = Field(
         PATCHES, description="The sides of SIFT's patches, in pixels."
@@ -80,11 +80,9 @@ class QuantizerSpec(Recipe):
 
     @property
     def reads_pixels(self) -> bool:
-        return self.features != "own"
+        return self.features == "sift"  # left out, it takes what the dataset holds
 
     def check(self, examples: Examples | None) -> None:
-        if examples and examples.features and self.features is None:
-            return self.model_copy(update={"features": "own"}).check(examples)
         super().check(examples)
         if self.method == "image" and examples:
             label, count = Counter(examples.labels).most_common()[-1]
@@ -99,7 +97,6 @@ class QuantizerSpec(Recipe):
                 f"{self.trees} trees for each class make {members:,} members, and the limit is "
                 f'{MAX_MEMBERS:,}. Use fewer trees, or "per_class": false.'
             )
-        return None
 
     def cost(self, examples: Examples | None) -> float:
         images = min(len(examples or ()), self._most_images(examples))
@@ -163,9 +160,9 @@ class QuantizerSpec(Recipe):
         return lambda _, rng: Vocabulary(source, kmeans.cluster(vectors, self.leaves, rng))
 
     def _source(self, examples: Examples) -> Source:
-        if self.reads_pixels and not examples.features:
-            return Sift(self.patch, self.step)
-        return OwnFeatures(examples.read(0, False).shape[1])
+        if self.features == "own" or examples.features:
+            return OwnFeatures(examples.read(0, False).shape[1])
+        return Sift(self.patch, self.step)
 
     def _members(self, examples: Examples | None) -> int:
         classes = len(examples.classes) if examples else 0
