@@ -43,8 +43,7 @@ def to_range(pixels: Array, top: int) -> Array:
     if own_top == 1:
         return np.rint(pixels.clip(0, 1) * top).astype(dtype)
     levels = np.arange(own_top + 1) * top / own_top
-    table: Array = (levels if top == 1 else np.rint(levels)).astype(dtype)
-    return table[pixels]
+    return np.asarray((levels if top == 1 else np.rint(levels)).astype(dtype)[pixels])
 
 
 def without_padding_bits(pixels: Array) -> Array:
