@@ -139,3 +139,9 @@ def test_a_malformed_member_is_refused(member, cause):
 def test_what_cannot_be_encoded_is_refused(member, array, options, cause):
     with pytest.raises(InvalidInputError, match=cause):
         imported(member).histogram(array, **options)
+
+
+@pytest.mark.parametrize("border", ["valid", "wrap"])
+def test_the_foreseen_size_of_a_code_map_is_enough(quantizer, stripes, border):
+    for array in (stripes[0][0][:45, :50], dense_sift(stripes[0][0])):
+        assert quantizer.codes(array, 1, border).nbytes <= quantizer.code_bytes(array.shape, 1)

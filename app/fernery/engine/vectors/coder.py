@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from fernery.engine.arrays import Array, code_type
-from fernery.engine.cells import Cells, CodeMap, count_block
+from fernery.engine.cells import Cells, CodeMap, Size, count_block
 from fernery.engine.jit import kernel
 from fernery.engine.members import Border
 from fernery.engine.threads import thread_map
@@ -28,6 +28,13 @@ class VectorCoder:
     bins: int
     assign: Callable[[Array, slice], Array]
     """From (dimensions, positions) and a slice of the members to (members, positions)."""
+
+    def positions(self, image_shape: Size) -> int:
+        """Whether the shape is that of an image or of N x D features."""
+        height, width = image_shape
+        if isinstance(self.source, OwnFeatures):
+            return height
+        return max(height, -(-height // self.source.step) * -(-width // self.source.step))
 
     def codes(self, image: Array, member: int, border: Border) -> Array:
         """The map of the first patch size."""

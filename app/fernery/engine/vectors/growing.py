@@ -36,7 +36,7 @@ def grow(
     splits = np.zeros((2, leaves - 1), np.int64)
     for new in range(1, leaves):
         for _ in range(_DRAWS):
-            parents = rng.integers(new, size=candidates)
+            parents = np.sort(rng.integers(new, size=candidates))  # so that masks stay cached
             questions = rng.integers(len(answers.bits), size=candidates)
             yes = count_yes(masks, parents, answers.bits, questions)
             moved = yes.sum(axis=1)

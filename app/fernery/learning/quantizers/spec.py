@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
+from fernery.engine.cells import Size
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.coder import Source
 from fernery.engine.vectors.features import OwnFeatures
@@ -60,7 +61,7 @@ class QuantizerSpec(Recipe):
         3, ge=1, description="Candidates that pass the screen, to be tried by the ranker."
     )
     samples: int = Field(
-        1_500_000, ge=1000, le=20_000_000, description="Local features to learn from, at most."
+        1_500_000, ge=1000, le=20_000_000, description="About how many local features to use."
     )
 
     @model_validator(mode="after")
@@ -81,6 +82,11 @@ class QuantizerSpec(Recipe):
     @property
     def reads_pixels(self) -> bool:
         return self.features == "sift"  # left out, it takes what the dataset holds
+
+    @property
+    def smallest_image(self) -> Size:
+        side = 1 if self.features == "own" else max(self.patch)
+        return side, side
 
     def check(self, examples: Examples | None) -> None:
         super().check(examples)
