@@ -135,6 +135,12 @@ def test_order_and_threads_change_nothing_but_the_seed_does(textures, monkeypatc
     assert fernery.train(images[order], labels[order], **spec).to_json() == expected
 
 
+def test_patches_in_a_list_give_the_tree_of_their_stack():
+    patches = data.gravel()[:500, :50].reshape(-1, 5, 5)
+    trees = [fernery.train(given, support=5) for given in (patches, list(patches))]
+    assert members_of(trees[0]) == members_of(trees[1])
+
+
 def test_patches_are_drawn_evenly_by_class_then_by_image():
     sizes = [9, 200, 30, 30]
     images = [np.full((size, size), index, np.uint8) for index, size in enumerate(sizes)]

@@ -17,6 +17,7 @@ from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_USER = os.getuid() if hasattr(os, "getuid") else 0  # Windows has none, and reports owners as 0
 _switching_folder = threading.Lock()
 
 
@@ -26,7 +27,7 @@ def _is_ours(folder: Path) -> bool:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
         return False
-    return os.access(folder, os.W_OK) and folder.stat().st_uid == os.getuid()
+    return os.access(folder, os.W_OK) and folder.stat().st_uid == _USER
 
 
 @cache
@@ -37,7 +38,7 @@ def cache_folder() -> Path | None:
     digest = "dev2" if os.environ.get("FERNERY_DEV_CACHE") else digest
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     for parent in (numba.config.CACHE_DIR, user_cache, os.environ.get("TMPDIR", "/tmp")):
-        folder = Path(parent, f"fernery-{os.getuid()}")
+        folder = Path(parent, f"fernery-{_USER}")
         if parent and not parent.startswith("~") and _is_ours(folder):
             return folder / digest
     return None

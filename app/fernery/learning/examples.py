@@ -71,6 +71,8 @@ class Examples:
             image = as_image(arrays[index])
             return image if color else to_grey(image)
 
+        if stack is None:
+            known.setdefault("shapes", [_plane_shape(array) for array in arrays])
         return cls(len(arrays), read, names, stack=stack, features=features, **known)
 
     def __len__(self) -> int:
@@ -123,6 +125,11 @@ class Examples:
         """Sorted by class and content, so that the order of upload changes nothing."""
         classes, keys = self.class_indices.tolist(), self.keys
         return self.subset(sorted(range(self.count), key=lambda i: (classes[i], keys[i])))
+
+
+def _plane_shape(array: Any) -> tuple[int, ...]:
+    shape = np.shape(array)
+    return shape[:2] if len(shape) >= 2 else as_image(array).shape  # which says what is wrong
 
 
 def _as_text(labels: Iterable[Any]) -> list[str]:

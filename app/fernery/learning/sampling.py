@@ -46,11 +46,20 @@ class Sampler(NamedTuple):
     def sample(
         self, examples: Examples, draws: Sequence[Draw], progress: Progress
     ) -> list[Patches]:
-        stack = examples.stack
-        ready_cut = stack is not None and stack.shape[1:3] == self.support
-        if stack is not None and ready_cut and all(draw.scale == 1 for draw in draws):
+        unscaled = all(draw.scale == 1 for draw in draws)
+        if unscaled and (stack := self._ready_cut(examples)) is not None:
             return self._choose(stack, examples.class_indices, draws)
         return self._cut(examples.in_canonical_order(), draws, progress)
+
+    def _ready_cut(self, examples: Examples) -> Array | None:
+        """All images in one array, if each is one patch and all are of one type."""
+        if examples.stack is not None:
+            return examples.stack if examples.stack.shape[1:3] == self.support else None
+        if not examples.shapes or any(tuple(s[:2]) != self.support for s in examples.shapes):
+            return None
+        patches = [examples.read(index, self.color) for index in range(len(examples))]
+        alike = len({(patch.shape, patch.dtype) for patch in patches}) == 1
+        return np.stack(patches) if alike else None
 
     def _choose(self, stack: Array, classes: Array, draws: Sequence[Draw]) -> list[Patches]:
         """Patches that came ready cut are all used or, of too many, equally many a class."""
