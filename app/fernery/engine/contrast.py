@@ -1,4 +1,4 @@
-"""Taking the lighting out of an 8-bit plane, as a whole or place by place."""
+"""Other ways to look at an 8-bit plane: without its lighting, or by its edges alone."""
 
 import numpy as np
 
@@ -9,10 +9,17 @@ _MEAN_REACH, _CONTRAST_REACH = 4, 7
 _NOISE = 2  # grey levels of contrast that are not worth amplifying
 
 
-def standardise(plane: Array) -> Array:
-    """The plane with a mean of 128 and a deviation of about 40."""
+def equalise(plane: Array) -> Array:
+    """Each level as its rank in the plane, which no increasing change of levels moves."""
     out = np.empty(plane.shape, np.uint8)
-    _standardise(read_only(plane).reshape(-1), out.reshape(-1))
+    _equalise(read_only(plane).reshape(-1), out.reshape(-1))
+    return out
+
+
+def edge_strength(plane: Array) -> Array:
+    """The square root of Sobel's gradient. Coarse trees on it see how fine detail is arranged."""
+    out = np.empty(plane.shape, np.uint8)
+    _edge_strength(read_only(plane), out)
     return out
 
 
@@ -24,16 +31,32 @@ def normalise_locally(plane: Array) -> Array:
 
 
 @kernel
-def _standardise(pixels: Array, out: Array) -> None:
-    total = squares = 0
+def _equalise(pixels: Array, out: Array) -> None:
+    counts, ranks, below = np.zeros(256, np.int64), np.empty(256, np.uint8), 0
     for i in range(pixels.size):
-        total += np.int64(pixels[i])
-        squares += np.int64(pixels[i]) ** 2
-    mean = total / pixels.size
-    gain = 40 / (np.sqrt(max(squares / pixels.size - mean * mean, 0.0)) + _NOISE)
-    slope, offset = np.float32(gain), np.float32(128.5 - mean * gain)
+        counts[pixels[i]] += 1
+    for level in range(256):
+        ranks[level] = (2 * below + counts[level]) * 255 // (2 * pixels.size)
+        below += counts[level]
     for i in range(pixels.size):
-        out[i] = np.int32(min(max(pixels[i] * slope + offset, np.float32(0)), np.float32(255)))
+        out[i] = ranks[pixels[i]]
+
+
+@kernel
+def _edge_strength(plane: Array, out: Array) -> None:
+    height, width = plane.shape
+    sums, rises = np.empty(width + 2, np.float32), np.empty(width + 2, np.float32)
+    for y in range(height):
+        above, row, below = plane[max(y - 1, 0)], plane[y], plane[min(y + 1, height - 1)]
+        for x in range(width):
+            sums[x + 1] = np.float32(above[x]) + np.float32(row[x]) * np.float32(2) + below[x]
+            rises[x + 1] = np.float32(below[x]) - np.float32(above[x])
+        sums[0], sums[-1], rises[0], rises[-1] = sums[1], sums[-2], rises[1], rises[-2]
+        for x in range(width):
+            across = sums[x + 2] - sums[x]
+            down = rises[x] + rises[x + 1] + rises[x + 1] + rises[x + 2]
+            strength = np.sqrt(np.sqrt(across * across + down * down)) * np.float32(9)
+            out[y, x] = np.int32(min(strength, np.float32(255)))
 
 
 @kernel

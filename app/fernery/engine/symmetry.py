@@ -1,8 +1,8 @@
-"""Histograms that do not change when the image is mirrored or turned.
+"""Histograms that change little when the image is mirrored, turned or seen from further away.
 
-Mirroring a tree's tests does what mirroring the image would, and needs no second image. So each
-tree runs in several poses, and what is kept of a code is its mean and deviation over them. The
-deviation says that a texture has a direction without saying which.
+Mirroring a tree's tests does what mirroring the image would, and needs no second image. So a tree
+runs in several poses, and at several scales. What is kept of a code is its mean over them, and its
+deviation, which says that a texture has a direction, or a size, without saying which.
 
     pose     0        1           2 ... 7
              as is    mirrored    the other flips and quarter turns
@@ -19,6 +19,8 @@ from fernery.engine.patch_member import PatchMember
 
 Poses = Literal[1, 2, 8]
 
+_DEVIATION_WEIGHT = np.float32(0.7)  # deviations are noisier than means
+
 
 def in_pose(member: PatchMember, pose: int) -> PatchMember:
     """Bits 0, 1 and 2 of `pose` flip the columns, flip the rows and swap the two."""
@@ -28,6 +30,17 @@ def in_pose(member: PatchMember, pose: int) -> PatchMember:
     row = height - 1 - row if pose & 2 else row
     taps = np.stack([column, row, channel] if pose & 4 else [row, column, channel], axis=-1)
     return replace(member, tests=replace(member.tests, taps=taps))
+
+
+def at_scale(member: PatchMember, scale: float) -> PatchMember:
+    return replace(member, source=member.source._replace(scale=scale))
+
+
+def pool_scales(by_scale: Array) -> Array:
+    """From `pool_poses` at each scale to its mean over them, then the deviation of its means."""
+    mean = by_scale.sum(axis=0) / np.float32(len(by_scale))
+    squares = ((by_scale[:, :, :1] - mean[:, :1]) ** 2).sum(axis=0) / np.float32(len(by_scale))
+    return np.concatenate([mean, np.sqrt(squares) * _DEVIATION_WEIGHT], axis=1)
 
 
 def pool_poses(counts: Array, overlap: float) -> Array:
@@ -60,7 +73,7 @@ def _pool_poses(counts: Array, overlap: np.float32, pooled: Array) -> None:
                 for code in range(bins):
                     deviation[code] += (roots[pose, code] - mean[code]) ** 2 * share
             for code in range(bins):
-                deviation[code] = np.sqrt(deviation[code])
+                deviation[code] = np.sqrt(deviation[code]) * _DEVIATION_WEIGHT
 
 
 @kernel

@@ -12,7 +12,7 @@ import numpy as np
 from fernery.engine.arrays import Array
 
 _MIXING_IMAGES, _MIXING_CLASSES = 20, 200  # at least so many a class; at most so many classes
-_SCALE_PENALTY, _MIXING_PENALTY = 0.01, 0.1
+_SCALE_PENALTY, _MIXING_PENALTY = 0.02, 0.3
 _MAX_VALUES = 500_000
 
 
@@ -37,7 +37,8 @@ def calibrate(outputs: Array, classes: Array) -> Calibration:
     from scipy.special import log_softmax
 
     stride = -(-outputs.size // _MAX_VALUES)
-    outputs, classes = outputs[::stride].astype(np.float64), classes[::stride]
+    size = np.sqrt(np.vecdot(outputs, outputs).mean()) + 1e-3  # a larger penalty shrinks them
+    outputs, classes = outputs[::stride].astype(np.float64) / size, classes[::stride]
     count, own = outputs.shape[1], (np.arange(len(classes)), classes)
     mixes = count <= _MIXING_CLASSES and len(classes) >= _MIXING_IMAGES * count
     inputs = np.column_stack([outputs, np.ones(len(classes))]) if mixes else outputs[:, :0]
@@ -60,4 +61,4 @@ def calibrate(outputs: Array, classes: Array) -> Calibration:
         loss_and_slope, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
     )
     mixing = best.x[1:].reshape(-1, count) if mixes else np.zeros((count + 1, count))
-    return Calibration(best.x[0] * np.eye(count) + mixing[:-1], mixing[-1])
+    return Calibration((best.x[0] * np.eye(count) + mixing[:-1]) / size, mixing[-1])

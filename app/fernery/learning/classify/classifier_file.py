@@ -18,6 +18,7 @@ from fernery.learning.classify.features import Block, Extractor, View
 from fernery.learning.classify.heads import Extents, Head, Linear, Nearest
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.model_file import DescriptorFile
+from fernery.learning.patch_file import Scale
 from fernery.learning.pooling import Pooling
 from fernery.learning.validation import validated
 
@@ -47,12 +48,13 @@ class _BlockFile(BaseModel):
     pooling: Pooling
     view: View
     poses: Poses
+    scales: tuple[Scale, ...] = Field(max_length=8)
     overlap: float = Field(ge=0, le=1)
     weight: float = Field(gt=0, le=1000)
 
     def to_block(self) -> Block:
         descriptor = Descriptor.from_file(self.descriptor)
-        block = Block(descriptor, self.pooling, self.view, self.poses, self.overlap, self.weight)
+        block = Block(**vars(self) | {"descriptor": descriptor})
         members = descriptor.members
         # Kernels check no bounds, and a turned test must stay inside its support.
         square = all(
@@ -60,7 +62,7 @@ class _BlockFile(BaseModel):
         )
         on_grid = self.pooling == Pooling(grid=self.pooling.grid, norm="hellinger")
         _require(block.is_plain or (on_grid and len({m.bins for m in members}) == 1), "pooling")
-        _require(self.poses == 1 or square, "poses")
+        _require(square or (self.poses == 1 and not self.scales), "poses")
         return block
 
 

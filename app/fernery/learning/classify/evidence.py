@@ -51,8 +51,9 @@ def _per_position(block: Block, terms: Array, counts: Array) -> Array:
         worth: Array = terms / np.maximum(counts, 1)
         return worth
     trees, (rows, columns) = len(block.descriptor.members), block.pooling.grid
-    counts = counts.reshape(trees, block.poses, rows, columns, -1)
-    terms = terms.reshape(trees, -1, *counts.shape[2:]).sum(axis=1, keepdims=True)
+    counts = counts.reshape(len(block.scales) or 1, trees, block.poses, rows, columns, -1)
+    terms = terms.reshape(trees, -1, *counts.shape[3:]).sum(axis=1, keepdims=True)
+    area = 1 / counts.sum(axis=(2, 3, 4, 5), keepdims=True)  # a coarse position stands for more
 
     def mirrored(values: Array) -> Array:
         odd = np.arange(block.poses).reshape(-1, 1, 1, 1) % 2 == 1
@@ -62,11 +63,12 @@ def _per_position(block: Block, terms: Array, counts: Array) -> Array:
         down, across = (
             np.eye(n) + block.overlap * (np.eye(n, k=1) + np.eye(n, k=-1)) for n in (rows, columns)
         )
-        mixed: Array = np.einsum("ir,jc,tprcb->tpijb", down, across, values, optimize=True)
+        mixed: Array = np.einsum("ir,jc,...rcb->...ijb", down, across, values, optimize=True)
         return mixed
 
-    positions = overlapped(mirrored(counts).sum(axis=1, keepdims=True))
-    return mirrored(overlapped(terms / np.where(positions > 0, positions, 1))).reshape(-1)
+    covered = overlapped(mirrored(counts * area).sum(axis=(0, 2)))[:, None]
+    worth = area * mirrored(overlapped(terms / np.where(covered > 0, covered, 1)))
+    return worth.reshape(-1)
 
 
 def _footprints(axis: Axis, canvas_pixels: int, pixels: int) -> Any:

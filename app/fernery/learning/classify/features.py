@@ -1,23 +1,23 @@
 """From an image to the one vector that a classifier scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, cast
 
 import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
-from fernery.engine.contrast import normalise_locally, standardise
+from fernery.engine.contrast import edge_strength, equalise, normalise_locally
 from fernery.engine.patch_member import PatchMember
 from fernery.engine.planes import to_grey
-from fernery.engine.symmetry import Poses, in_pose, pool_poses
+from fernery.engine.symmetry import Poses, at_scale, in_pose, pool_poses, pool_scales
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.pooling import Pooling
 
-View = Literal["image", "standard", "local", "tone"]
+View = Literal["image", "equalised", "local", "edges", "tone", "red", "blue"]
 
 
 def _beside_mid_grey(image: Array) -> Array:
@@ -26,11 +26,23 @@ def _beside_mid_grey(image: Array) -> Array:
     return np.dstack([grey, np.full_like(grey, 128), grey])
 
 
+def _excess_of(channel: int, image: Array) -> Array:
+    """How far one channel stands above green, doubled: colour without brightness."""
+    if image.ndim == 2:
+        return np.full_like(image, 128)
+    excess = np.subtract(image[..., channel], image[..., 1], dtype=np.int16)
+    plane: Array = (excess.clip(-64, 63) * 2 + 128).astype(np.uint8)
+    return plane
+
+
 VIEWS: dict[View, Callable[[Array], Array]] = {
     "image": lambda image: image,
-    "standard": lambda image: standardise(to_grey(image)),
+    "equalised": lambda image: equalise(to_grey(image)),
     "local": lambda image: normalise_locally(to_grey(image)),
+    "edges": lambda image: edge_strength(to_grey(image)),
     "tone": _beside_mid_grey,
+    "red": partial(_excess_of, 0),
+    "blue": partial(_excess_of, 2),
 }
 """What a block's members look at. All but the first need a canvas's 8 bits."""
 
@@ -43,37 +55,43 @@ class Block:
     pooling: Pooling
     view: View = "image"
     poses: Poses = 1
+    scales: tuple[float, ...] = ()
+    """If given, each member runs at all of these in place of its own."""
     overlap: float = 0.0
-    """With either of these two, the pooling is a grid and its norm is hellinger."""
+    """With any of these three, the pooling is a grid and its norm is hellinger."""
     weight: float = 1.0
 
     @property
     def is_plain(self) -> bool:
-        return self.poses == 1 and not self.overlap
+        return self.poses == 1 and not self.scales and not self.overlap
 
     @cached_property
     def posed(self) -> Descriptor:
-        """Each member in each of its poses."""
-        if self.poses == 1:
-            return self.descriptor
-        trees = cast(tuple[PatchMember, ...], self.descriptor.members)
-        return Descriptor(in_pose(tree, pose) for tree in trees for pose in range(self.poses))
+        """The members that run, by scale, tree and pose."""
+        trees = cast(Sequence[PatchMember], self.descriptor.members)
+        trees = [at_scale(tree, scale) for scale in self.scales for tree in trees] or trees
+        if self.poses > 1:
+            trees = [in_pose(tree, pose) for tree in trees for pose in range(self.poses)]
+        return Descriptor(trees)
 
     @cached_property
     def counting(self) -> Pooling:
         return self.pooling.model_copy(update={"norm": "none"})
 
     def length(self, shape: Size | None = None) -> int:
-        return self.descriptor.length(self.pooling, shape) * (2 if self.poses == 8 else 1)
+        deviations = (self.poses == 8) + bool(self.scales)
+        return self.descriptor.length(self.pooling, shape) * (1 + deviations)
 
     def vector(self, image: Array) -> Array:
         view = VIEWS[self.view](image)
         if self.is_plain:
             values = self.descriptor.pool(view, self.pooling).astype(np.float32, copy=False)
         else:
-            shape = len(self.descriptor.members), self.poses, *self.pooling.grid, -1
-            counts = self.posed.pool(view, self.counting).reshape(shape)
-            values = pool_poses(counts, self.overlap).reshape(-1)
+            shape = -1, self.poses, *self.pooling.grid, self.descriptor.members[0].bins
+            values = pool_poses(self.posed.pool(view, self.counting).reshape(shape), self.overlap)
+            if self.scales:
+                values = pool_scales(values.reshape(len(self.scales), -1, *values.shape[1:]))
+            values = values.reshape(-1)
         return values if self.weight == 1 else values * np.float32(self.weight)
 
 

@@ -161,9 +161,10 @@ def fit(
 def warm_prediction() -> None:
     """Compile, or load from the cache, the kernels that a prediction runs."""
     image = Canvas(color=True).prepare(np.zeros((24, 24, 3), np.uint8))
-    for color, view in zip((True, False, False, True), VIEWS, strict=True):
+    for color in (False, True):
         trees = train([image], support=3, thresholds=True, color=color, scales=[2], patches=16)
-        vector = Block(trees, Pooling(norm="hellinger"), view, poses=2).vector(image)
+        for view in VIEWS:
+            vector = Block(trees, Pooling(norm="hellinger"), view, poses=2).vector(image)
     distances(vector, vector[None], "l1")
 
 

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
 from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
 from fernery.engine.symmetry import Poses
@@ -17,15 +19,19 @@ from fernery.learning.examples import Examples
 from fernery.learning.patch_spec import PatchSpec
 from fernery.learning.pooling import Pooling
 from fernery.learning.progress import silent
+from fernery.learning.quantizers.spec import QuantizerSpec
 
 SIDE_PER_SCALE = 12
 """A scale is used if the images have this many pixels a side at it: a patch, and 8 cells."""
-LARGEST_SCALE = 3.4
+SCALES = (1, 1.5, 2.2, 3.4, 5)
+SIFT_SIDE = 56
+"""Room for SIFT's larger patch in each of four cells."""
 _PATCHES = 12_000
+_SIFT_WEIGHT = 0.4
 
 
 class Stand(NamedTuple):
-    """Trees of one kind: one for each entry of `scales`."""
+    """Trees of one kind."""
 
     view: View
     scales: tuple[float, ...]
@@ -39,22 +45,24 @@ class Layout(NamedTuple):
     poses: Poses
     grid: Size = (1, 1)
     overlap: float = 0.0
+    any_scale: bool = False
+    """One tree is pooled over a stand's scales. Otherwise each scale has its own."""
 
 
-_LOCAL = Stand("local", (1, 1.5, 2.2))
-_STANDARD = Stand("standard", (1, 1.5, 2.2), support=5)
-_SIGNS = Stand("image", (1, 1.5, 2.2), support=5, thresholds=False)
-_GREY = Stand("image", (1, 1.5, 2.2, 3.4))
-_TONE = Stand("tone", (2,), color=True)
-_COLOR = Stand("image", (1.5, 2.2), color=True)
-
-GREY_FORESTS = {
-    "signs and local contrast": (_SIGNS, _LOCAL),
-    "thresholds": (_GREY, _STANDARD, _LOCAL),
-    "thresholds and brightness": (_GREY, _STANDARD, _LOCAL, _TONE),
+_TEXTURE = (
+    Stand("image", SCALES),
+    Stand("equalised", SCALES),
+    Stand("local", SCALES),
+    Stand("edges", SCALES[2:]),
+)
+_COLORS = Stand("image", SCALES[2:4], color=True), *(Stand(v, SCALES[1:3]) for v in ("red", "blue"))
+FORESTS = {
+    "signs": (Stand("image", SCALES[:3], support=5, thresholds=False), Stand("local", SCALES)),
+    "thresholds": _TEXTURE,
+    "thresholds and brightness": (*_TEXTURE, Stand("tone", SCALES[2:3], color=True, weight=0.7)),
+    "thresholds and colour": (*_TEXTURE, *_COLORS),
 }
-COLOR_FORESTS = {"thresholds and colour": (_GREY, _STANDARD, _LOCAL, _COLOR)}
-"""Both from the most invariant."""
+"""From the one that light changes least."""
 
 
 class Nursery:
@@ -64,22 +72,45 @@ class Nursery:
         self._images, self._min_side, self._seed = images, min_side, seed
         self._trees, self._block = cache(self._grow), cache(self._lay_out)
 
-    def blocks(self, forest: Sequence[Stand], layout: Layout) -> tuple[Block, ...]:
-        return tuple(self._block(stand, layout) for stand in forest)
+    def blocks(self, forest: str, layout: Layout) -> tuple[Block, ...]:
+        return tuple(self._block(stand, layout) for stand in FORESTS[forest])
+
+    def quantizer(self, layout: Layout) -> Block:
+        """Patch-level trees on dense SIFT. They tell apart arbitrary sets of images, not classes."""
+        spec = QuantizerSpec(
+            method="patch",
+            per_class=False,
+            trees=4,
+            leaves=256,
+            candidates=10,
+            patch=(16, 24),
+            samples=100_000,
+            seed=self._seed,
+        )
+        sets = Examples.from_arrays(self._images, np.arange(len(self._images)) % 32)
+        trees = Descriptor(spec.learn_part(sets, 0, silent).members)
+        pooling = Pooling(grid=layout.grid, norm="hellinger")
+        return Block(trees, pooling, overlap=layout.overlap, weight=_SIFT_WEIGHT)
 
     def _lay_out(self, stand: Stand, layout: Layout) -> Block:
+        # The last scale has too few positions for a histogram of its own.
+        largest = min(self._min_side / SIDE_PER_SCALE, SCALES[-1 if layout.any_scale else -2])
+        scales = tuple(scale for scale in stand.scales if scale <= largest)
+        pooled = scales if layout.any_scale and len(scales) > 1 else ()
+        trees = self._trees(
+            stand._replace(scales=(scales[len(scales) // 2],) if pooled else scales)
+        )
         pooling = Pooling(grid=layout.grid, norm="hellinger")
-        trees = self._trees(stand)
-        return Block(trees, pooling, stand.view, layout.poses, layout.overlap, stand.weight)
+        weight = stand.weight * (len(pooled) or 1) ** 0.5
+        return Block(trees, pooling, stand.view, layout.poses, pooled, layout.overlap, weight)
 
     def _grow(self, stand: Stand) -> Descriptor:
-        largest = self._min_side / SIDE_PER_SCALE
         spec = PatchSpec(
             support=stand.support,
             thresholds=stand.thresholds,
             candidates=3 if stand.thresholds else 30,
             patches=_PATCHES,
-            scales=tuple(scale if scale <= largest else 1 for scale in stand.scales),
+            scales=stand.scales,
             color=stand.color,
             seed=(self._seed + list(VIEWS).index(stand.view)) % 2**63,
         )

@@ -27,8 +27,11 @@ from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
 
 _LAYOUTS = (
+    Layout(8, any_scale=True),
     Layout(8),
+    Layout(2, any_scale=True),
     Layout(2),
+    Layout(2, (4, 4), 0.3, any_scale=True),
     Layout(2, (4, 4), 0.3),
     Layout(2, (6, 6), 0.05),
     Layout(1),
@@ -69,16 +72,22 @@ def design_classifier(examples: Examples, spec: ClassifierSpec, progress: Progre
     trial_copies = int(np.clip(trial_rows // len(sample) - 1, 1, _TRIAL_COPIES))
     trials = Trials(lessons, sample, trial_copies, progress)
 
-    choices = forests.GREY_FORESTS | (forests.COLOR_FORESTS if canvas.color else {})
-    fullest = list(choices.values())[-1]
-    layouts = [Layout(2, spec.grid), Layout(1, spec.grid)] if spec.grid else _LAYOUTS
-    layouts = [o for o in _LAYOUTS if o.grid == (1, 1)] if spec.grid == (1, 1) else layouts
+    names = [name for name in forests.FORESTS if canvas.color or "colour" not in name]
+    fullest = names[-1] if canvas.color else "thresholds"
+    layouts = [o for o in _LAYOUTS if spec.grid in (None, o.grid)]
+    layouts = layouts or [Layout(poses, spec.grid or (1, 1)) for poses in (2, 1)]
     by_layout = {option: Design(nursery.blocks(fullest, option)) for option in layouts}
     layout = trials.choose("the grid", _affordable(by_layout, lessons))
 
-    by_forest = {name: Design(nursery.blocks(f, layout)) for name, f in choices.items()}
+    if layout.grid == (1, 1):  # textures need their contrast, and relit copies do what signs would
+        names[:2] = names[1::-1]
+    by_forest = {name: Design(nursery.blocks(name, layout)) for name in names}
     forest = trials.choose("the forest", by_forest)
     design = by_forest[forest]
+    if layout.grid == (4, 4) and canvas.min_side >= forests.SIFT_SIDE:
+        with_sift = Design((*design.blocks, nursery.quantizer(layout)))
+        by_forest = {forest: design, f"{forest}, with SIFT quantizers": with_sift}
+        design = by_forest[forest := trials.choose("quantizers", by_forest)]
 
     rows = min(batch_rows(lessons.length(design)), _FINAL_PIXELS // area)
     copies = int(np.clip(rows // len(examples) - 1, 0, _FINAL_COPIES))
@@ -90,11 +99,12 @@ def design_classifier(examples: Examples, spec: ClassifierSpec, progress: Progre
     if layout.grid != (1, 1):  # cells are parts of the frame, so a larger image is a finer one
         largest = max(image.shape[0] * image.shape[1] for image in lessons.kept.values())
         canvas = canvas.model_copy(update={"max_area": largest})
-    color = any(stand.color and stand.view == "image" for stand in choices[forest])
+    color = "colour" in forest
     choice = {
         "forest": forest,
         "trees": sum(len(block.descriptor.members) for block in design.blocks),
-        "scales": sorted({scale for stand in choices[forest] for scale in stand.scales}),
+        "scales": sorted({getattr(m, "scale", 1) for b in design.blocks for m in b.posed.members}),
+        "pooled_over_scales": layout.any_scale,
         "color": color,
         "grid": "{}x{}".format(*layout.grid),
         "symmetry": _SYMMETRIES[layout.poses],
@@ -161,7 +171,9 @@ def _survey(examples: Examples, grid: Size, rng: np.random.Generator) -> tuple[C
         shapes.append(image.shape[:2])
         glimpses.append(image[::step, ::step].copy())
     side, areas = int(np.median(np.min(shapes, axis=1))), np.prod(shapes, axis=1)
-    largest_scale = float(np.clip(side / forests.SIDE_PER_SCALE, 2, forests.LARGEST_SCALE))
+    largest_scale = float(
+        np.clip(side / forests.SIDE_PER_SCALE, forests.SCALES[2], forests.SCALES[-1])
+    )
     cells = max(forests.SIDE_PER_SCALE, max(grid) + 4)
     canvas = Canvas(
         window=Window.around(glimpses),
