@@ -1,1 +1,1 @@
-"""The HTTP interface."""
+"""The HTTP interface. `app.py` puts it together; `routes/` has one file a resource."""

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 import imagecodecs
 import numpy as np
@@ -18,7 +18,9 @@ import orjson
 from PIL import Image
 
 from fernery.engine.arrays import Array
+from fernery.engine.members import Border
 from fernery.errors import InvalidInputError
+from fernery.learning.descriptor import Descriptor
 
 Piece = bytes | memoryview
 
@@ -32,6 +34,18 @@ class Codes:
 
     maps: Mapping[str, Array]
     bins: int
+
+    @classmethod
+    def of(cls, descriptor: Descriptor, image: Array, member: int | None, border: Border) -> Self:
+        """One member's map or, with None, every member's."""
+        maps: dict[int, Array] = {}
+        if member is None:
+            for index, code_map in descriptor.code_maps(image, border):
+                maps.setdefault(index, code_map.codes)
+        else:
+            maps[member] = descriptor.codes(image, member, border)
+        named = {f"member_{index}": maps[index] for index in sorted(maps)}
+        return cls(named, descriptor.members[member or 0].bins)
 
     @property
     def first(self) -> Array:

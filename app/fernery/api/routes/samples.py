@@ -1,0 +1,52 @@
+"""The bundled sample images, for clients that have none at hand."""
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from fernery.api.calls import Route
+from fernery.api.openapi import gives
+from fernery.errors import NotFoundError
+from fernery.samples import Split, sample_archive, sample_files
+
+router = APIRouter(prefix="/v1/samples", tags=["samples"], route_class=Route)
+
+
+class Sample(BaseModel):
+    split: Split
+    label: str = Field(examples=["brick"])
+    url: str
+
+
+class Samples(BaseModel):
+    items: list[Sample]
+    next_cursor: None = None
+
+
+@router.get("")
+def list_samples() -> Samples:
+    splits: tuple[Split, ...] = ("train", "test")
+    return Samples(
+        items=[
+            Sample(
+                split=split,
+                label=path.parent.name,
+                url=f"{router.prefix}/{split}/{path.parent.name}/{path.name}",
+            )
+            for split in splits
+            for path in sample_files(split)
+        ]
+    )
+
+
+@router.get("/{split}.zip", response_class=Response, responses=gives("application/zip"))
+def get_sample_archive(split: Split) -> Response:
+    """A zip of class folders."""
+    return Response(sample_archive(split), media_type="application/zip")
+
+
+@router.get("/{split}/{label}/{file}", response_class=Response, responses=gives("image/png"))
+def get_sample(split: Split, label: str, file: str) -> Response:
+    for path in sample_files(split):
+        if path.parts[-2:] == (label, file):
+            return Response(path.read_bytes(), media_type="image/png")
+    raise NotFoundError(f"There is no such sample. {router.prefix} lists them.")

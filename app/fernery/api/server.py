@@ -1,0 +1,48 @@
+"""Running the API on a socket, from warm-up to drain."""
+
+import gc
+import logging
+import socket
+import sys
+
+import uvicorn
+
+from fernery.api.app import create_app
+from fernery.formats.images import warm_decoding
+from fernery.learning.classify import warm_prediction
+from fernery.learning.warm import warm_encoding
+from fernery.service.core import Service
+from fernery.settings import Settings
+
+_log = logging.getLogger(__name__)
+_DRAIN_SECONDS = 25  # inside the 30 that orchestrators usually allow
+
+
+def run_api(settings: Settings, bound: socket.socket) -> None:
+    """Serve until SIGTERM or SIGINT. No connection is taken before the kernels are loaded."""
+    with Service(settings) as service:
+        config = uvicorn.Config(
+            create_app(service, stopping=lambda: server.should_exit),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,  # longer than clients and proxies keep theirs
+            timeout_graceful_shutdown=_DRAIN_SECONDS,
+        )
+        server = uvicorn.Server(config)
+
+        _log.info("Loading the kernels. The first start on a machine compiles them.")
+        warm_decoding()
+        warm_encoding()
+        warm_prediction()
+        gc.freeze()  # or each full collection would walk all that is loaded, and stall a request
+        sys.setswitchinterval(0.001)  # the event loop's longest wait for a busy thread
+
+        bound.listen(config.backlog)
+        host, port = bound.getsockname()[:2]
+        _log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+        server.run([bound])
