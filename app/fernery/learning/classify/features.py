@@ -17,7 +17,7 @@ from fernery.learning.classify.canvas import Canvas
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.pooling import Pooling
 
-View = Literal["image", "equalised", "local", "edges", "tone", "red", "blue"]
+View = Literal["image", "grey", "equalised", "local", "edges", "tone", "red", "blue"]
 
 
 def _beside_mid_grey(image: Array) -> Array:
@@ -37,6 +37,7 @@ def _excess_of(channel: int, image: Array) -> Array:
 
 VIEWS: dict[View, Callable[[Array], Array]] = {
     "image": lambda image: image,
+    "grey": to_grey,
     "equalised": lambda image: equalise(to_grey(image)),
     "local": lambda image: normalise_locally(to_grey(image)),
     "edges": lambda image: edge_strength(to_grey(image)),

@@ -23,7 +23,7 @@ from fernery.learning.quantizers.spec import QuantizerSpec
 
 SIDE_PER_SCALE = 12
 """A scale is used if the images have this many pixels a side at it: a patch, and 8 cells."""
-SCALES = (1, 1.5, 2.2, 3.4, 5)
+SCALES = (1, 1.7, 2.9, 5)
 SIFT_SIDE = 56
 """Room for SIFT's larger patch in each of four cells."""
 _PATCHES = 12_000
@@ -49,17 +49,19 @@ class Layout(NamedTuple):
     """One tree is pooled over a stand's scales. Otherwise each scale has its own."""
 
 
-_TEXTURE = (
-    Stand("image", SCALES),
-    Stand("equalised", SCALES),
-    Stand("local", SCALES),
-    Stand("edges", SCALES[2:]),
+_LOCAL = Stand("local", SCALES)
+_SIGNS = Stand("grey", SCALES[:3], support=5, thresholds=False), _LOCAL, _LOCAL._replace(support=5)
+_TEXTURE = Stand("grey", SCALES), Stand("equalised", SCALES), _LOCAL, Stand("edges", SCALES[1:])
+_BRIGHTNESS = Stand("tone", SCALES[2:3], color=True, weight=0.7)
+_COLORS = (
+    Stand("image", SCALES[2:3], color=True),
+    Stand("red", SCALES[1:2]),
+    Stand("blue", SCALES[1:2]),
 )
-_COLORS = Stand("image", SCALES[2:4], color=True), *(Stand(v, SCALES[1:3]) for v in ("red", "blue"))
 FORESTS = {
-    "signs": (Stand("image", SCALES[:3], support=5, thresholds=False), Stand("local", SCALES)),
+    "signs": _SIGNS,
     "thresholds": _TEXTURE,
-    "thresholds and brightness": (*_TEXTURE, Stand("tone", SCALES[2:3], color=True, weight=0.7)),
+    "thresholds and brightness": (*_TEXTURE, _BRIGHTNESS),
     "thresholds and colour": (*_TEXTURE, *_COLORS),
 }
 """From the one that light changes least."""
@@ -95,7 +97,7 @@ class Nursery:
     def _lay_out(self, stand: Stand, layout: Layout) -> Block:
         # The last scale has too few positions for a histogram of its own.
         largest = min(self._min_side / SIDE_PER_SCALE, SCALES[-1 if layout.any_scale else -2])
-        scales = tuple(scale for scale in stand.scales if scale <= largest)
+        scales = tuple(scale for scale in stand.scales if scale <= largest) or SCALES[1:2]
         pooled = scales if layout.any_scale and len(scales) > 1 else ()
         trees = self._trees(
             stand._replace(scales=(scales[len(scales) // 2],) if pooled else scales)

@@ -72,7 +72,7 @@ class Ridge:
         for places in (range(first + 1, len(PENALTIES)), range(first - 1, -1, -1)):
             for place in places:
                 other = attempt(place)
-                if other[1].mean() > 0.995 * best[1].mean():
+                if other[1].mean() > 0.99 * best[1].mean():
                     break
                 best = other
             if best[0].penalty != start:

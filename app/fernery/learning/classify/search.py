@@ -172,7 +172,7 @@ def _survey(examples: Examples, grid: Size, rng: np.random.Generator) -> tuple[C
         glimpses.append(image[::step, ::step].copy())
     side, areas = int(np.median(np.min(shapes, axis=1))), np.prod(shapes, axis=1)
     largest_scale = float(
-        np.clip(side / forests.SIDE_PER_SCALE, forests.SCALES[2], forests.SCALES[-1])
+        np.clip(side / forests.SIDE_PER_SCALE, forests.SCALES[1], forests.SCALES[-1])
     )
     cells = max(forests.SIDE_PER_SCALE, max(grid) + 4)
     canvas = Canvas(

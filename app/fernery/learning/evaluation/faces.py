@@ -44,5 +44,6 @@ def with_aligned_faces(examples: Examples) -> Examples:
         examples,
         read=lambda index, color: align_face(examples.read(index, color), eyes[index]),
         known_keys=examples.keys,
+        shapes=None,
         stack=None,
     )

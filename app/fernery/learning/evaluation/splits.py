@@ -104,6 +104,7 @@ def _joined(train: Examples, test: Examples) -> Examples:
         read=read,
         splits=["train"] * len(train) + ["test"] * len(test),
         known_keys=both("keys"),
+        shapes=both("shapes") if train.shapes and test.shapes else None,
         stack=np.concatenate(alike) if stacks else None,
         **{field: both(field) for field in ("labels", "groups", "eyes", "names")},
     )
