@@ -19,7 +19,7 @@ from tests.serving import PATIENCE, environment
 QUICK = {"support": 3, "depth": 3, "patches": 500}
 PARTS = 8
 FOREST = {"support": 5, "depth": 6, "patches": 40_000, "trees": 32 * PARTS}
-ENDLESS = {"support": 15, "depth": 14, "patches": 100_000, "candidates": 20_000, "trees": 64}
+ENDLESS = {"support": 15, "depth": 14, "patches": 100_000, "candidates": 16_384, "trees": 64}
 
 
 @cache

@@ -109,7 +109,7 @@ def test_sigterm_hands_a_job_back_without_counting_a_death(tmp_path):
 def test_a_job_that_takes_its_worker_down_every_time_fails(tmp_path):
     with start(tmp_path, max_job_attempts=1) as server:
         server.upload("samples", samples())
-        job = submit(server, "a", ENDLESS | {"trees": 2, "depth": 16, "candidates": 100_000})
+        job = submit(server, "a", ENDLESS | {"trees": 2, "depth": 16, "patches": 1_000_000})
         deaths = 0
         while state(server, job)["error"] is None:
             eventually(lambda deaths=deaths: server.log().count("Worker ready") > deaths)

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from fernery.service.core import migrate
+from fernery.service.setup import migrate
 from tests.service.helpers import opened, settings_in
 
 

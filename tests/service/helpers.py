@@ -11,8 +11,9 @@ from PIL import Image
 from sqlalchemy import select
 
 from fernery.samples import sample_archive
-from fernery.service.core import Service, migrate
+from fernery.service.core import Service
 from fernery.service.messages import Task
+from fernery.service.setup import migrate
 from fernery.service.tasks import TaskRunner
 from fernery.settings import Settings
 from fernery.store.database import Database

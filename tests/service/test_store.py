@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from fernery.errors import FerneryError, UnavailableError
 from fernery.paths import shipped_folder
-from fernery.service.core import migrate
+from fernery.service.setup import migrate
 from fernery.store import schema
 from fernery.store.failures import BlobGoneError
 from fernery.store.storage import Storage

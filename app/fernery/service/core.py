@@ -7,12 +7,9 @@ from fernery.service.datasets import Datasets
 from fernery.service.jobs import Jobs
 from fernery.service.records import Health
 from fernery.service.registry import Classifiers, Descriptors
-from fernery.service.setup import migrate
 from fernery.settings import Settings
 from fernery.store.presence import Presence, worker_count
 from fernery.store.storage import Storage
-
-__all__ = ["Service", "migrate"]
 
 
 class Service:

@@ -74,7 +74,12 @@ class Inputs:
     def training_facts(self, ref: str, used: Examples) -> Json:
         pin = self.pins.datasets[ref]
         left_out = len(self.dataset(ref)) - len(used)
-        return {"dataset": pin.name, "dataset_id": pin.id, "left_out": left_out}
+        return {
+            "dataset": pin.name,
+            "dataset_id": pin.id,
+            "fingerprint": used.fingerprint,
+            "left_out": left_out,
+        }
 
     def descriptor(self, ref: str) -> Descriptor:
         if ref not in self._descriptors:

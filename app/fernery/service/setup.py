@@ -3,6 +3,8 @@
 import tempfile
 from contextlib import closing
 
+from sqlalchemy.exc import DatabaseError
+
 from fernery.errors import FerneryError, UnavailableError
 from fernery.service import queue
 from fernery.settings import Settings
@@ -27,7 +29,7 @@ def migrate(settings: Settings) -> None:
         try:
             schema.upgrade(database)
             queue.create_tables(database)
-        except UnavailableError as error:
+        except (UnavailableError, DatabaseError) as error:
             where = database.url.set(query={})  # its text hides the password
             raise UnavailableError(
                 f"Cannot use the database {where}: {cause_of(error.__cause__)}"

@@ -77,6 +77,7 @@ class Snapshot:
             eyes=_unless_empty(index.eyes),
             names=index.names,
             known_keys=self.keys,
+            shapes=index.shapes,
             stack=self._stack(),
             features=self.features,
         )

@@ -4,8 +4,9 @@ from pydantic import Field
 
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
+from fernery.learning.patch_spec import PatchSpec
 from fernery.learning.progress import Progress
-from fernery.learning.training import Spec, assemble, parse_spec
+from fernery.learning.training import Spec, assemble
 from fernery.service.inputs import Inputs
 from fernery.service.records import Name
 from fernery.service.registry import Descriptors
@@ -18,7 +19,7 @@ class DescriptorRequest(JobRequest):
 
     name: Name
     dataset: str | None = Field(None, description="Left out where nothing is learned.")
-    spec: Spec = Field(default_factory=lambda: parse_spec({}))
+    spec: Spec = PatchSpec()
 
     def plan(self, inputs: Inputs) -> Plan:
         examples = self._examples(inputs)
