@@ -18,11 +18,11 @@ class Limits:
     max_items: int = 1_000_000
     """Of one upload, where each page and each patch is an item."""
 
-    def check(self, limit: str, amount: int, subject: str) -> None:
-        """Refuse an `amount` above the named limit. `subject` has a `{}` for the amount."""
+    def check(self, limit: str, amount: int, subject: str, unit: str) -> None:
+        """Refuse an `amount` above the limit of that name."""
         allowed = getattr(self, limit)
         if amount > allowed:
-            raise too_large(subject.format(f"{amount:,}"), limit, allowed)
+            raise too_large(f"{subject} has {amount:,} {unit}", limit, allowed)
 
 
 def too_large(finding: str, limit: str, allowed: int) -> TooLargeError:

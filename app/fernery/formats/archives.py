@@ -1,0 +1,217 @@
+"""The files of an upload, one at a time, whether loose or inside a zip or tar."""
+
+import bz2
+import errno
+import gzip
+import io
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, Any, BinaryIO
+
+from fernery.errors import FerneryError, InvalidInputError, UnsupportedFormatError
+from fernery.formats.limits import Limits, too_large
+from fernery.formats.names import clean_path
+
+_START_SIZE = 512
+_PIECE_SIZE = 1 << 20
+_ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
+_ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_ZIP_BYTES_AN_ENTRY = 256
+_TAR_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_ARCHIVE_SIGNATURES = (*_ZIP_SIGNATURES, *_TAR_COMPRESSIONS)
+_ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
+_DAMAGE = (
+    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
+    *(EOFError, OSError, ValueError, OverflowError, NotImplementedError, RecursionError),
+)
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    """May hold folders, or be empty."""
+    file: BinaryIO
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file that can be read until the next one is asked for."""
+
+    name: str
+    size: int
+    start: bytes
+    """Its first bytes, which `read` still gives."""
+    file: IO[bytes]
+    archive: Upload | None = None
+    is_link: bool = False
+
+    def read(self, size: int) -> bytes:
+        with _reading(self.archive):
+            return self.file.read(size)
+
+    def read_whole(self, limits: Limits) -> bytes:
+        limits.check("max_file_bytes", self.size, self.name or "The file", "bytes")
+        return self.read(self.size)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why this is not read, though it may stand for images."""
+        if self.is_link:
+            return "It is a link, not a file. Pack the file itself (tar -h --hard-dereference)."
+        if self.archive and self.name.lower().endswith(_ARCHIVE_SUFFIXES):
+            return "It is an archive inside an archive. Upload it by itself."
+        return None
+
+
+class Allowance:
+    """What one upload has used of its limits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._files = self._bytes = 0
+
+    def spend(self, size: int, files: int = 1) -> None:
+        self._files += files
+        self._bytes += size
+        self.limits.check("max_files", self._files, "The upload", "files or more")
+        self.limits.check("max_unpacked_bytes", self._bytes, "The upload", "bytes or more unpacked")
+
+
+def is_archive(start: bytes) -> bool:
+    return start.startswith(_ARCHIVE_SIGNATURES) or start[257:262] == b"ustar"
+
+
+def members(uploads: Iterable[Upload], allowance: Allowance) -> Iterator[Member]:
+    for upload in uploads:
+        size = upload.file.seek(0, io.SEEK_END)
+        upload.file.seek(0)
+        start = upload.file.read(_START_SIZE)
+        upload.file.seek(0)
+        if not is_archive(start):
+            allowance.spend(size)
+            yield Member(clean_path(upload.name), size, start, upload.file)
+            continue
+        with _reading(upload):
+            if start.startswith(_ZIP_SIGNATURES):
+                yield from _zip_members(upload, allowance)
+            else:
+                yield from _tar_members(upload, start, allowance)
+
+
+@contextmanager
+def _reading(archive: Upload | None) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as failure:
+        disk_failed = isinstance(failure, OSError) and failure.errno not in (None, errno.EINVAL)
+        if archive is None or disk_failed or isinstance(failure, FerneryError):
+            raise
+        raise InvalidInputError(
+            f"{_title(archive)} is damaged or cut off: {failure}.", code="invalid_archive"
+        ) from failure
+
+
+def _title(archive: Upload) -> str:
+    return f"The archive {clean_path(archive.name)}".rstrip()
+
+
+def _zip_members(upload: Upload, allowance: Allowance) -> Iterator[Member]:
+    _check_zip_directory(upload.file, allowance.limits)
+    with zipfile.ZipFile(upload.file) as archive:
+        entries = [entry for entry in archive.infolist() if entry.filename[-1:] not in "/\\"]
+        allowance.spend(sum(entry.file_size for entry in entries), len(entries))
+        for entry in entries:
+            _check_zip_entry(upload, entry)
+            is_link = stat.S_ISLNK(entry.external_attr >> 16)
+            with archive.open(entry) as file:
+                name = clean_path(_zip_name(entry))
+                yield Member(name, entry.file_size, _peek(file), file, upload, is_link)
+
+
+def _check_zip_directory(file: BinaryIO, limits: Limits) -> None:
+    """zipfile loads the whole directory at once, and has no public way to ask for its size."""
+    if end_record := zipfile._EndRecData(file):  # type: ignore[attr-defined]
+        entries, size = end_record[4:6]
+        # Twice the limit, because folders have entries too.
+        if entries > 2 * limits.max_files or size > _ZIP_BYTES_AN_ENTRY * (limits.max_files + 1000):
+            raise too_large(f"The archive has {entries:,} entries", "max_files", limits.max_files)
+
+
+def _check_zip_entry(upload: Upload, entry: zipfile.ZipInfo) -> None:
+    if entry.flag_bits & _ZIP_ENCRYPTED:
+        raise UnsupportedFormatError(f"{_title(upload)} has a password. Pack it without one.")
+    # zipfile lacks Deflate64, and unpacks bzip2 and LZMA with no bound on memory.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise UnsupportedFormatError(
+            f"{_title(upload)} uses zip compression method {entry.compress_type}. "
+            "Pack it with plain Deflate, or as a tar.gz."
+        )
+
+
+def _zip_name(entry: zipfile.ZipInfo) -> str:
+    """macOS and Linux write UTF-8 names without the flag that says so."""
+    if not entry.flag_bits & _ZIP_UTF8:
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
+
+
+class _TarStream:
+    """tarfile reads a header of any stated length in one call, so those calls get a bound."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.seek, self.tell = file, file.seek, file.tell
+        self.in_header = True
+
+    def seekable(self) -> bool:
+        return True
+
+    def read(self, size: int) -> bytes:
+        if self.in_header and not 0 <= size <= _PIECE_SIZE:
+            raise ValueError(f"a header claims {size:,} bytes")
+        return self._file.read(size)
+
+
+def _tar_members(upload: Upload, start: bytes, allowance: Allowance) -> Iterator[Member]:
+    opener = next((o for magic, o in _TAR_COMPRESSIONS.items() if start.startswith(magic)), None)
+    stream: Any = _TarStream(opener(upload.file) if opener else upload.file)
+    with tarfile.TarFile(fileobj=stream, encoding="utf-8", errors="backslashreplace") as archive:
+        while entry := archive.next():
+            archive.members.clear()  # type: ignore[attr-defined]
+            if entry.size < 0:
+                raise ValueError(f"{entry.name!r} has a negative size")
+            allowance.spend(entry.size + tarfile.BLOCKSIZE, files=0 if entry.isdir() else 1)
+            stream.in_header = False
+            name = clean_path(entry.name.replace("\\x", "%"))  # bytes that are not UTF-8
+            if entry.isreg() and (file := archive.extractfile(entry)):
+                yield Member(name, entry.size, _peek(file), file, upload)
+            elif entry.issym() or entry.islnk():
+                yield Member(name, 0, b"", io.BytesIO(), upload, is_link=True)
+            stream.in_header = True
+    _check_tar_end(stream, allowance)
+
+
+def _check_tar_end(stream: _TarStream, allowance: Allowance) -> None:
+    """tarfile takes a broken header for the end. Reading on also checks gzip's checksum."""
+    padding = stream.read(_PIECE_SIZE)
+    if not padding:
+        raise EOFError("it ends early")
+    while padding:
+        if padding.strip(b"\0"):
+            raise ValueError("a header is broken")
+        allowance.spend(len(padding), files=0)
+        padding = stream.read(_PIECE_SIZE)
+
+
+def _peek(file: Any) -> bytes:
+    return bytes(file.peek(_START_SIZE)[:_START_SIZE])

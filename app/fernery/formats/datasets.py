@@ -1,0 +1,221 @@
+"""Reading a dataset's upload in one pass and bounded memory.
+
+Files are decoded and handed over for storing as they come. Labels are settled at the end, since
+a wrapping folder shows only in the whole list of paths and a table may be the last file.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Generic, NamedTuple
+
+from fernery.engine.arrays import Array
+from fernery.engine.threads import thread_map
+from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError
+from fernery.formats import arrays, labelling, patches
+from fernery.formats.archives import Allowance, Member, Upload, members
+from fernery.formats.images import decode_frames, looks_like_image
+from fernery.formats.items import Contents, Item, Skipped, Source, Stored
+from fernery.formats.label_tables import NotLabelsError, read_rows
+from fernery.formats.limits import Limits
+from fernery.formats.names import clean_label, clean_path, is_clutter
+from fernery.formats.uploads import batches, naming
+from fernery.learning.examples import pixel_key
+
+__all__ = ["Contents", "Item", "Skipped", "read_dataset"]
+
+_TABLE_SUFFIXES = (".csv", ".tsv", "labels.txt")
+_TABLE_BYTES_A_FILE = 256
+_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+class _File(NamedTuple):
+    source: Source
+    data: bytes
+
+
+class _Facts(NamedTuple):
+    key: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    @classmethod
+    def of(cls, image: Array) -> "_Facts":
+        return cls(pixel_key(image), image.shape, image.dtype.name)
+
+
+def read_dataset(
+    uploads: Iterable[Upload],
+    keep: Callable[[bytes], Stored],
+    limits: Limits,
+    *,
+    label: str | None = None,
+    features: bool = False,
+    known_labels: Collection[str] = (),
+) -> Contents[Stored]:
+    """The items of an upload, and what was left out.
+
+    `keep` is given the bytes of each readable file, in the caller's thread. After an exception the
+    caller discards what it kept. `known_labels` tells a class's folder from a wrapping one.
+    """
+    label = clean_label(label or "")
+    reader = _Reader(keep, limits, features)
+    reader.read(uploads)
+    sources = [source for source in reader.sources if source.items]
+    if not sources:
+        raise reader.first_failure or _nothing_found(reader.skipped)
+
+    labelling.apply_folders(sources, known_labels)
+    for source in sources:
+        source.describe(label=label)
+    skipped = reader.skipped
+    skipped += patches.apply_columns(reader.columns, sources)
+    skipped += labelling.apply_tables(reader.tables, sources, label)
+    skipped += (Skipped(source.path, source.unplaced) for source in sources if source.unplaced)
+    items = [item for source in sources if not source.unplaced for item in source.items]
+    return Contents(items, skipped)
+
+
+class _Reader(Generic[Stored]):
+    def __init__(self, keep: Callable[[bytes], Stored], limits: Limits, features: bool) -> None:
+        self._keep, self._limits, self._features = keep, limits, features
+        self._allowance = Allowance(limits)
+        self._item_count = 0
+        self.sources: list[Source] = []
+        self.tables: list[labelling.Table] = []
+        self.columns: list[patches.Column] = []
+        self.skipped: list[Skipped] = []
+        self.first_failure: InvalidInputError | None = None
+
+    def read(self, uploads: Iterable[Upload]) -> None:
+        for batch in batches(self._files(uploads)):
+            for file, outcome in zip(batch, thread_map(self._inspect, batch), strict=True):
+                if isinstance(outcome, _Facts):
+                    self._add(file.source, Item(file.source.path, self._keep(file.data), *outcome))
+                elif isinstance(outcome, InvalidInputError):
+                    self._fail(file.source, outcome)
+                else:
+                    self._add_pages(file.source, outcome)
+
+    def _files(self, uploads: Iterable[Upload]) -> Iterator[_File]:
+        """The files to decode. Everything else is dealt with on the way."""
+        for member in members(self._without_workbooks(uploads), self._allowance):
+            member = _named_for_its_npz(member)
+            with naming(member.name):
+                if reason := self._take_other(member):
+                    self.skipped.append(Skipped(member.name, reason))
+                elif reason is None:
+                    yield _File(self._new_source(member), member.read_whole(self._limits))
+
+    def _without_workbooks(self, uploads: Iterable[Upload]) -> Iterator[Upload]:
+        for upload in uploads:
+            if not upload.name.lower().endswith(_WORKBOOK_SUFFIXES):
+                yield upload
+            elif "/" in (name := clean_path(upload.name)):
+                self.skipped.append(Skipped(name, "It is a workbook. Labels are read from CSV."))
+            else:
+                raise UnsupportedFormatError(f"{name} is a workbook. Save its labels as CSV.")
+
+    def _take_other(self, member: Member) -> str | None:
+        """None for an image; otherwise why the file is skipped, or "" if it was used."""
+        if is_clutter(member.name) and (member.archive or not looks_like_image("", member.start)):
+            return "It is a hidden or system file."
+        if member.obstacle:
+            return member.obstacle
+        if member.start.startswith(arrays.NPY_SIGNATURE):
+            header = arrays.read_header(member.start)
+            if patches.is_column(member.name, header):
+                values = arrays.read_array(member.read_whole(self._limits))
+                self._limits.check(
+                    "max_items", len(values.reshape(-1, *values.shape[1:])), "It", "values"
+                )
+                self.columns.append(patches.Column(member.name, member.archive, values))
+                return ""
+            if header.is_stack or (self._features and len(header.shape) == 3):
+                self._add_stack(member)
+                return ""
+        elif member.name.lower().endswith(_TABLE_SUFFIXES):
+            return self._take_table(member)
+        elif member.archive and not looks_like_image(member.name, member.start):
+            return "It is not an image in a known format."
+        return None
+
+    def _take_table(self, member: Member) -> str:
+        most_rows = self._limits.max_files
+        try:
+            if member.size > _TABLE_BYTES_A_FILE * (most_rows + 1000):
+                raise NotLabelsError(f"It is too long for {most_rows:,} files (FERNERY_MAX_FILES).")
+            rows = list(islice(read_rows(member.read_whole(self._limits)), most_rows + 1))
+        except NotLabelsError as problem:
+            # One that merely lies in a folder may be about something else.
+            if member.archive or "/" in member.name:
+                return str(problem)
+            raise
+        self._limits.check(
+            "max_files", sum(len(t.rows) for t in self.tables) + len(rows), "It", "rows or more"
+        )
+        self.tables.append(labelling.Table(member.name, member.archive, rows))
+        return ""
+
+    def _inspect(self, file: _File) -> _Facts | Iterator[Array] | InvalidInputError:
+        """Runs on the pool. Pages come back undecoded, to be held one at a time."""
+        try:
+            if self._features:
+                return _Facts.of(arrays.read_features(file.data))
+            count, pages = decode_frames(file.data, self._limits.max_pixels)
+            return _Facts.of(next(pages)) if count == 1 else pages
+        except InvalidInputError as failure:
+            return failure
+
+    def _add_pages(self, source: Source, pages: Iterator[Array]) -> None:
+        """Each is stored by itself, so that reading one never walks through those before it."""
+        try:
+            for index, page in enumerate(pages):
+                self._allowance.spend(page.nbytes, files=0)
+                stored = self._keep(arrays.write_stack(page[None]))
+                self._add(source, Item(f"{source.path}[{index}]", stored, *_Facts.of(page)))
+        except InvalidInputError as failure:
+            self._fail(source, failure)
+
+    def _add_stack(self, member: Member) -> None:
+        source = self._new_source(member)
+        for piece in patches.stack_pieces(member, self._limits):
+            stored = None if self._features else self._keep(arrays.write_stack(piece))
+            shape, dtype = piece.shape[1:], piece.dtype.name
+            for frame, image in enumerate(piece):
+                name, key = f"{source.path}[{len(source.items)}]", pixel_key(image)
+                if self._features:
+                    data = arrays.write_array(image)
+                    self._add(source, Item(name, self._keep(data), key, shape, dtype))
+                else:
+                    self._add(source, Item(name, stored, key, shape, dtype, frame))
+
+    def _new_source(self, member: Member) -> Source:
+        self.sources.append(Source(member.name, member.archive))
+        return self.sources[-1]
+
+    def _add(self, source: Source, item: Item[Stored]) -> None:
+        self._item_count += 1
+        self._limits.check("max_items", self._item_count, "The upload", "items or more")
+        source.items.append(item)
+
+    def _fail(self, source: Source, failure: InvalidInputError) -> None:
+        """A limit refuses the upload. A damaged file is listed, with the pages that it loses."""
+        named = type(failure)(f"{source.path}: {failure}".removeprefix(": "), code=failure.code)
+        if isinstance(failure, LimitError):
+            raise named from failure
+        self.first_failure = self.first_failure or named
+        lost = f"Frames from {len(source.items)} on are left out. " if source.items else ""
+        self.skipped.append(Skipped(source.path, f"{lost}{failure}"))
+
+
+def _named_for_its_npz(member: Member) -> Member:
+    """An .npz is a zip, but its arrays' names say little without its own."""
+    if member.archive and member.archive.name.lower().endswith(".npz"):
+        return replace(member, name=f"{clean_path(member.archive.name)}:{member.name}")
+    return member
+
+
+def _nothing_found(skipped: list[Skipped]) -> InvalidInputError:
+    example = f" {skipped[-1].file}: {skipped[-1].reason}" if skipped else ""
+    return InvalidInputError(f"The upload holds no image.{example}", code="no_images")

@@ -1,0 +1,65 @@
+"""JPEG 2000, AVIF and HEIC, whose deep samples Pillow would cut to 8 bits."""
+
+import io
+import struct
+from functools import partial
+from typing import Any
+
+import imagecodecs
+import numpy as np
+
+from fernery.errors import UnsupportedFormatError
+from fernery.formats.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
+from fernery.formats.decoders.pillow import open_header
+
+_CODESTREAM = b"\xff\x4f\xff\x51"
+_IMAGE_AND_TILE_SIZE = struct.Struct(">8x4I16xHB")
+_CMYK_BOX = b"colr\x01\0\0\0\0\0\x0c"
+_AV1_HIGH_DEPTH, _AV1_TWELVE_BITS = 0x40, 0x20
+
+
+def jpeg2000_frames(data: bytes) -> list[Frame]:
+    start = data.find(_CODESTREAM)
+    if start < 0:
+        raise ValueError("it ends early")
+    right, bottom, left, top, channels, depth = _IMAGE_AND_TILE_SIZE.unpack_from(data, start)
+    if channels > 4:
+        raise UnsupportedFormatError(f"This JPEG 2000 has {channels} bands. Save one, or RGB.")
+    white = None if depth & 0x80 else (2 << depth) - 1  # the top bit marks signed samples
+
+    def read(_color: bool) -> Picture:
+        samples = imagecodecs.jpeg2k_decode(data, planar=False)
+        if white and data.find(_CMYK_BOX, 0, start) >= 0:
+            samples = inks_to_rgb(samples, white)
+        return Picture(samples, white=white)
+
+    return [Frame(right - left, bottom - top, read)]
+
+
+def avif_frames(data: bytes) -> list[Frame]:
+    header = open_header("AVIF", data)
+    orientation = exif_orientation(header.info.get("exif", b""))  # from its rotation boxes
+    flags = data[data.index(b"av1C") + 6]
+    white = 255 if not flags & _AV1_HIGH_DEPTH else 4095 if flags & _AV1_TWELVE_BITS else 1023
+
+    def read(index: int, _color: bool) -> Picture:
+        return Picture(imagecodecs.avif_decode(data, index=index), orientation, white)
+
+    count = min(getattr(header, "n_frames", 1), len(data))
+    return [Frame(*header.size, partial(read, index)) for index in range(count)]
+
+
+def heic_frames(data: bytes) -> list[Frame]:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise UnsupportedFormatError(
+            "HEIC images need the `heic` extra: install `fernery[heic]`, or send a JPEG or PNG."
+        ) from None
+
+    def read(image: Any, _color: bool) -> Picture:
+        return Picture(np.array(image))  # upright, and shifted to fill 8 or 16 bits
+
+    images = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
+    primary_first = sorted(images, key=lambda image: not image.info["primary"])
+    return [Frame(*image.size, partial(read, image)) for image in primary_first]

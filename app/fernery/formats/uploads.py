@@ -1,0 +1,112 @@
+"""Many named images, in order, from loose files, archives and stacks."""
+
+import mimetypes
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from fernery.engine.arrays import Array
+from fernery.errors import InvalidInputError
+from fernery.formats.archives import Allowance, Member, Upload, is_archive, members
+from fernery.formats.arrays import NPY_SIGNATURE, read_features, read_header, write_stack
+from fernery.formats.images import decode, looks_like_image
+from fernery.formats.limits import Limits
+from fernery.formats.names import is_clutter
+from fernery.formats.patches import is_column, stack_pieces
+
+__all__ = ["ImageFile", "Upload", "batches", "holds_many", "naming", "read_images"]
+
+_BATCH_FILES = 256
+_BATCH_BYTES = 32 << 20
+
+
+class _HasData(Protocol):
+    @property
+    def data(self) -> bytes: ...
+
+
+File = TypeVar("File", bound=_HasData)
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    name: str
+    data: bytes
+
+    def decode(
+        self, *, color: bool = False, frame: int | None = None, max_pixels: int = Limits.max_pixels
+    ) -> Array:
+        with naming(self.name):
+            return decode(self.data, color=color, frame=frame, max_pixels=max_pixels)
+
+    def features(self) -> Array:
+        with naming(self.name):
+            return read_features(self.data)
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Say which of many files an error is about."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if file and not str(error).startswith(file):
+            error.args = (f"{file}: {error}",)
+        raise
+
+
+def holds_many(data: bytes) -> bool:
+    """Whether this is an archive or a stack of images, and so not for `decode`."""
+    return read_header(data).is_stack if data.startswith(NPY_SIGNATURE) else is_archive(data)
+
+
+def read_images(uploads: Iterable[Upload], limits: Limits) -> Iterator[ImageFile]:
+    """Every loose file, and whatever in an archive is meant as an image. None is decoded yet."""
+    count = 0
+    for member in members(uploads, Allowance(limits)):
+        if member.archive and not _meant_as_image(member):
+            continue
+        with naming(member.name):
+            for file in _images_in(member, limits):
+                count += 1
+                limits.check("max_items", count, "The upload", "images or more")
+                yield file
+    if count == 0:
+        raise InvalidInputError("The upload holds no image.", code="no_images")
+
+
+def batches(files: Iterable[File]) -> Iterator[list[File]]:
+    """Enough files to keep the threads busy, and few enough to hold in memory."""
+    batch: list[File] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += len(file.data)
+        if len(batch) == _BATCH_FILES or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _meant_as_image(member: Member) -> bool:
+    if is_clutter(member.name):
+        return False
+    if member.start.startswith(NPY_SIGNATURE):
+        with naming(member.name):
+            return not is_column(member.name, read_header(member.start))
+    if member.obstacle or looks_like_image(member.name, member.start):
+        return True
+    return (mimetypes.guess_type(member.name)[0] or "").startswith("image/")
+
+
+def _images_in(member: Member, limits: Limits) -> Iterator[ImageFile]:
+    if member.obstacle:
+        raise InvalidInputError(member.obstacle)
+    if member.start.startswith(NPY_SIGNATURE) and read_header(member.start).is_stack:
+        images = (image for piece in stack_pieces(member, limits) for image in piece)
+        for index, image in enumerate(images):
+            yield ImageFile(f"{member.name}[{index}]", write_stack(image[None]))
+    else:
+        yield ImageFile(member.name, member.read_whole(limits))
