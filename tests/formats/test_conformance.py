@@ -7,7 +7,7 @@ import pytest
 
 from fernery.engine.planes import to_grey
 from fernery.errors import InvalidInputError, UnsupportedFormatError
-from fernery.formats.images import decode
+from fernery.formats.images import decode, image_size
 
 
 def ranks(plane):
@@ -26,6 +26,7 @@ def check_file(folder, row):
         assert row["expect"] == "right-or-refuse"
         return
     assert grey.shape == colour.shape[:2] == (int(row["height"]), int(row["width"]))
+    assert image_size(data, 0) == grey.shape
     assert np.abs(to_grey(colour) - grey.astype(float)).mean() <= 0.01 * np.ptp(grey.astype(float))
     expected = folder / "expected" / f"{row['file']}.npy"
     if row["expect"] != "size" and expected.exists():

@@ -86,6 +86,14 @@ def decode_frames(data: bytes, max_pixels: int) -> tuple[int, Iterator[Array]]:
     return len(frames), (_guarded(format, _pixels, frames[i], True, max_pixels) for i in indices)
 
 
+def image_size(data: bytes, frame: int | None = None) -> tuple[int, int]:
+    """The height and width that `decode` would give, from the headers alone."""
+    format = _format_of(data)
+    frames = _guarded(format, format.frames, data)
+    width, height, _, orientation = frames[_chosen(frame, len(frames))]
+    return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
+
+
 def frame_count(data: bytes) -> int:
     """The number of real pages or animation frames, from the headers alone."""
     return decode_frames(data, 0)[0]
@@ -141,12 +149,12 @@ def _pixels(frame: Frame, color: bool, max_pixels: int) -> Array:
     if frame.width * frame.height > max_pixels:
         size = f"{frame.width * frame.height:,} pixels ({frame.width} x {frame.height})"
         raise too_large(f"The image has {size}", "max_pixels", max_pixels)
-    samples, orientation, white = frame.read(color)
+    samples, white = frame.read(color)
     image = as_image(samples)
     if not color:
         image = to_grey(image)
-    if orientation in _UPRIGHT:
-        image = np.ascontiguousarray(_UPRIGHT[orientation](image))
+    if frame.orientation in _UPRIGHT:
+        image = np.ascontiguousarray(_UPRIGHT[frame.orientation](image))
     return image if white in (None, 255, 65535) else _full_range(image, white or 1)
 
 

@@ -98,10 +98,10 @@ def _columns(cells: list[str]) -> dict[str, int]:
         for field, headings in _HEADINGS.items()
         if (heading := next((h for h in headings.split() if h in names), None))
     }
-    if "file" in found and len(found) > 1:
-        if twice := [heading for heading in found.values() if names.count(heading) > 1]:
-            message = f"Two columns are called `{twice[0]}`. Rename or remove one."
-            raise InvalidInputError(message, code="invalid_labels")
+    twice = [heading for heading in found.values() if names.count(heading) > 1]
+    if twice and "file" in found and len(found) > 1:
+        message = f"Two columns are called `{twice[0]}`. Rename or remove one."
+        raise InvalidInputError(message, code="invalid_labels")
     return {field: names.index(heading) for field, heading in found.items()}
 
 

@@ -10,7 +10,7 @@ from fernery.engine.arrays import Array
 from fernery.errors import InvalidInputError
 from fernery.formats.archives import Allowance, Member, Upload, is_archive, members
 from fernery.formats.arrays import NPY_SIGNATURE, read_features, read_header, write_stack
-from fernery.formats.images import decode, looks_like_image
+from fernery.formats.images import decode, image_size, looks_like_image
 from fernery.formats.limits import Limits
 from fernery.formats.names import is_clutter
 from fernery.formats.patches import is_column, stack_pieces
@@ -39,6 +39,10 @@ class ImageFile:
     ) -> Array:
         with naming(self.name):
             return decode(self.data, color=color, frame=frame, max_pixels=max_pixels)
+
+    def size(self, frame: int | None = None) -> tuple[int, int]:
+        with naming(self.name):
+            return image_size(self.data, frame)
 
     def features(self) -> Array:
         with naming(self.name):

@@ -43,10 +43,10 @@ def avif_frames(data: bytes) -> list[Frame]:
     white = 255 if not flags & _AV1_HIGH_DEPTH else 4095 if flags & _AV1_TWELVE_BITS else 1023
 
     def read(index: int, _color: bool) -> Picture:
-        return Picture(imagecodecs.avif_decode(data, index=index), orientation, white)
+        return Picture(imagecodecs.avif_decode(data, index=index), white)
 
     count = min(getattr(header, "n_frames", 1), len(data))
-    return [Frame(*header.size, partial(read, index)) for index in range(count)]
+    return [Frame(*header.size, partial(read, index), orientation) for index in range(count)]
 
 
 def heic_frames(data: bytes) -> list[Frame]:

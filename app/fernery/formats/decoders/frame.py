@@ -15,8 +15,6 @@ class Picture(NamedTuple):
     """Samples as the file stores them: HxW, or HxWxC with grey or RGB first and alpha last."""
 
     samples: Array
-    orientation: int = 1
-    """As in EXIF and TIFF, from 1 (upright) to 8."""
     white: int | None = None
     """The value of full brightness, where the file gives one for unsigned samples."""
 
@@ -27,6 +25,8 @@ class Frame(NamedTuple):
     width: int
     height: int
     read: Callable[[bool], Picture]
+    orientation: int = 1
+    """As in EXIF and TIFF, from 1 (upright) to 8."""
 
 
 def exif_orientation(exif: bytes) -> int:

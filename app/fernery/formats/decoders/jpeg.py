@@ -39,14 +39,14 @@ def jpeg_frames(data: bytes) -> list[Frame]:
         raise ValueError("it ends early")
     depth, height, width, channels = header
     orientation = exif_orientation(exif) if exif else 1
-    return [Frame(width, height, partial(_read, data, depth, channels, orientation))]
+    return [Frame(width, height, partial(_read, data, depth, channels), orientation)]
 
 
-def _read(data: bytes, depth: int, channels: int, orientation: int, color: bool) -> Picture:
+def _read(data: bytes, depth: int, channels: int, color: bool) -> Picture:
     color = color and channels > 1
     if depth == 8:
-        return Picture(_checked_samples(data, color), orientation)
-    return Picture(_unchecked_samples(data, color), orientation, (1 << depth) - 1)
+        return Picture(_checked_samples(data, color))
+    return Picture(_unchecked_samples(data, color), (1 << depth) - 1)
 
 
 def _checked_samples(data: bytes, color: bool) -> Array:

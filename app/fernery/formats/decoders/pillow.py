@@ -24,12 +24,12 @@ def pillow_frames(format_name: str, data: bytes) -> list[Frame]:
     count = getattr(image, "n_frames", 1)
     if count > len(data):
         raise ValueError(f"it is too short for {count} frames")
-    return [Frame(*image.size, partial(read_frame, image, index)) for index in range(count)]
+    turn = exif_orientation(image.info.get("exif", b""))
+    return [Frame(*image.size, partial(_read, image, index), turn) for index in range(count)]
 
 
-def read_frame(image: Image.Image, index: int, _color: bool) -> Picture:
+def _read(image: Image.Image, index: int, _color: bool) -> Picture:
     image.seek(index)
-    orientation = exif_orientation(image.info.get("exif", b""))
     if image.mode not in _STORED_MODES:
         image = image.convert("L" if image.mode in _GREY_MODES else "RGBA")
-    return Picture(np.asarray(image), orientation)
+    return Picture(np.asarray(image))

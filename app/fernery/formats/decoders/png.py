@@ -35,7 +35,7 @@ def png_frames(data: bytes) -> list[Frame]:
         shape = (height, width, _CHANNELS[colour_type])
         samples = partial(_plain_samples, chunks[b"IDAT"], shape, depth // 8)
     orientation = exif_orientation(bytes(chunks[b"eXIf"][0])) if b"eXIf" in chunks else 1
-    return [Frame(width, height, lambda _color: Picture(samples(), orientation))]
+    return [Frame(width, height, lambda _color: Picture(samples()), orientation)]
 
 
 def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:

@@ -15,6 +15,7 @@ from fernery.formats.decoders.frame import Frame, Picture, inks_to_rgb
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)
 _MOST_SAMPLES = 5  # CMYK and alpha
+_LARGEST_TILE = 4096 * 4096
 
 
 def tiff_frames(data: bytes) -> list[Frame]:
@@ -30,10 +31,10 @@ def tiff_frames(data: bytes) -> list[Frame]:
     real = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
     return [
         Frame(
-            # Tiles are decoded whole, so one larger than its page sets the size.
-            max(page.imagewidth, page.tilewidth),
-            max(page.imagelength, page.tilelength * page.tiledepth),
+            page.imagewidth,
+            page.imagelength,
             partial(_read, page, len(data)),
+            page.tags.valueof("Orientation", 1),
         )
         for page in real
     ]
@@ -55,7 +56,7 @@ def _read(page: TiffPage, file_size: int, _color: bool) -> Picture:
         samples, white = _palette(page)[samples[..., 0]], None
     elif page.photometric == PHOTOMETRIC.SEPARATED:
         samples = inks_to_rgb(samples, white or 1)
-    return Picture(samples[..., :3], page.tags.valueof("Orientation", 1), white)
+    return Picture(samples[..., :3], white)
 
 
 def _palette(page: TiffPage) -> Array:
@@ -78,6 +79,8 @@ def _check_supported(page: TiffPage) -> None:
         problem = f"{getattr(page.photometric, 'name', page.photometric)} colour"
     elif page.samplesperpixel > _MOST_SAMPLES or (page.photometric in _GREY and has_bands):
         problem = f"{page.samplesperpixel} bands that are not marked as RGB"
+    elif math.prod(page.tile or ()) > max(4 * page.imagewidth * page.imagelength, _LARGEST_TILE):
+        problem = "tiles far larger than the image"  # they would be decoded whole
     elif page.imagedepth > 1:
         problem = f"a volume of {page.imagedepth} slices in one page"
     else:
