@@ -64,6 +64,11 @@ class Member:
         return self.read(self.size)
 
     @property
+    def in_folder(self) -> bool:
+        """Whether it came along with a folder or archive, and so may be about something else."""
+        return self.archive is not None or "/" in self.name
+
+    @property
     def obstacle(self) -> str | None:
         """Why this is not read, though it may stand for images."""
         if self.is_link:

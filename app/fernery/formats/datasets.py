@@ -80,7 +80,7 @@ class _Reader(Generic[Stored]):
     def __init__(self, keep: Callable[[bytes], Stored], limits: Limits, features: bool) -> None:
         self._keep, self._limits, self._features = keep, limits, features
         self._allowance = Allowance(limits)
-        self._item_count = 0
+        self._item_count = self._row_count = 0
         self.sources: list[Source] = []
         self.tables: list[labelling.Table] = []
         self.columns: list[patches.Column] = []
@@ -99,15 +99,23 @@ class _Reader(Generic[Stored]):
 
     def _files(self, uploads: Iterable[Upload]) -> Iterator[_File]:
         """The files to decode. Everything else is dealt with on the way."""
-        for member in members(self._without_workbooks(uploads), self._allowance):
-            member = _named_for_its_npz(member)
+        for member in map(_named_for_its_npz, members(self._usable(uploads), self._allowance)):
             with naming(member.name):
-                if reason := self._take_other(member):
+                is_array = member.start.startswith(arrays.NPY_SIGNATURE)
+                header = arrays.read_header(member.start) if is_array else None
+                if reason := _reason_to_skip(member):
                     self.skipped.append(Skipped(member.name, reason))
-                elif reason is None:
+                elif _is_table(member):
+                    self._add_table(member)
+                elif header and patches.is_column(member.name, header):
+                    self._add_column(member, header)
+                elif header and (header.is_stack or (self._features and len(header.shape) == 3)):
+                    self._add_stack(member)
+                else:
                     yield _File(self._new_source(member), member.read_whole(self._limits))
 
-    def _without_workbooks(self, uploads: Iterable[Upload]) -> Iterator[Upload]:
+    def _usable(self, uploads: Iterable[Upload]) -> Iterator[Upload]:
+        """A workbook is a zip too, but of nothing that we read."""
         for upload in uploads:
             if not upload.name.lower().endswith(_WORKBOOK_SUFFIXES):
                 yield upload
@@ -116,46 +124,25 @@ class _Reader(Generic[Stored]):
             else:
                 raise UnsupportedFormatError(f"{name} is a workbook. Save its labels as CSV.")
 
-    def _take_other(self, member: Member) -> str | None:
-        """None for an image; otherwise why the file is skipped, or "" if it was used."""
-        if is_clutter(member.name) and (member.archive or not looks_like_image("", member.start)):
-            return "It is a hidden or system file."
-        if member.obstacle:
-            return member.obstacle
-        if member.start.startswith(arrays.NPY_SIGNATURE):
-            header = arrays.read_header(member.start)
-            if patches.is_column(member.name, header):
-                values = arrays.read_array(member.read_whole(self._limits))
-                self._limits.check(
-                    "max_items", len(values.reshape(-1, *values.shape[1:])), "It", "values"
-                )
-                self.columns.append(patches.Column(member.name, member.archive, values))
-                return ""
-            if header.is_stack or (self._features and len(header.shape) == 3):
-                self._add_stack(member)
-                return ""
-        elif member.name.lower().endswith(_TABLE_SUFFIXES):
-            return self._take_table(member)
-        elif member.archive and not looks_like_image(member.name, member.start):
-            return "It is not an image in a known format."
-        return None
+    def _add_column(self, member: Member, header: arrays.Header) -> None:
+        self._limits.check("max_items", max(header.shape, default=1), "The array", "values")
+        values = arrays.read_array(member.read_whole(self._limits))
+        self.columns.append(patches.Column(member.name, member.archive, values))
 
-    def _take_table(self, member: Member) -> str:
+    def _add_table(self, member: Member) -> None:
         most_rows = self._limits.max_files
         try:
             if member.size > _TABLE_BYTES_A_FILE * (most_rows + 1000):
                 raise NotLabelsError(f"It is too long for {most_rows:,} files (FERNERY_MAX_FILES).")
             rows = list(islice(read_rows(member.read_whole(self._limits)), most_rows + 1))
         except NotLabelsError as problem:
-            # One that merely lies in a folder may be about something else.
-            if member.archive or "/" in member.name:
-                return str(problem)
-            raise
-        self._limits.check(
-            "max_files", sum(len(t.rows) for t in self.tables) + len(rows), "It", "rows or more"
-        )
-        self.tables.append(labelling.Table(member.name, member.archive, rows))
-        return ""
+            if not member.in_folder:
+                raise
+            self.skipped.append(Skipped(member.name, str(problem)))
+            return
+        self._row_count += len(rows)
+        self._limits.check("max_files", self._row_count, "The upload", "table rows or more")
+        self.tables.append(labelling.Table(member.name, member.archive, member.in_folder, rows))
 
     def _inspect(self, file: _File) -> _Facts | Iterator[Array] | InvalidInputError:
         """Runs on the pool. Pages come back undecoded, to be held one at a time."""
@@ -180,15 +167,16 @@ class _Reader(Generic[Stored]):
     def _add_stack(self, member: Member) -> None:
         source = self._new_source(member)
         for piece in patches.stack_pieces(member, self._limits):
-            stored = None if self._features else self._keep(arrays.write_stack(piece))
             shape, dtype = piece.shape[1:], piece.dtype.name
-            for frame, image in enumerate(piece):
-                name, key = f"{source.path}[{len(source.items)}]", pixel_key(image)
-                if self._features:
-                    data = arrays.write_array(image)
-                    self._add(source, Item(name, self._keep(data), key, shape, dtype))
-                else:
-                    self._add(source, Item(name, stored, key, shape, dtype, frame))
+            homes: list[tuple[Stored, int | None]]
+            if self._features:
+                homes = [(self._keep(arrays.write_array(each)), None) for each in piece]
+            else:
+                stored = self._keep(arrays.write_stack(piece))
+                homes = [(stored, frame) for frame in range(len(piece))]
+            for image, (stored, frame) in zip(piece, homes, strict=True):
+                name = f"{source.path}[{len(source.items)}]"
+                self._add(source, Item(name, stored, pixel_key(image), shape, dtype, frame))
 
     def _new_source(self, member: Member) -> Source:
         self.sources.append(Source(member.name, member.archive))
@@ -207,6 +195,21 @@ class _Reader(Generic[Stored]):
         self.first_failure = self.first_failure or named
         lost = f"Frames from {len(source.items)} on are left out. " if source.items else ""
         self.skipped.append(Skipped(source.path, f"{lost}{failure}"))
+
+
+def _is_table(member: Member) -> bool:
+    return member.name.lower().endswith(_TABLE_SUFFIXES)
+
+
+def _reason_to_skip(member: Member) -> str | None:
+    """A file that was sent by itself and holds an image is meant, whatever its name."""
+    if is_clutter(member.name) and (member.archive or not looks_like_image("", member.start)):
+        return "It is a hidden or system file."
+    if member.obstacle:
+        return member.obstacle
+    if member.in_folder and not (_is_table(member) or looks_like_image(member.name, member.start)):
+        return "It is not an image in a known format."
+    return None
 
 
 def _named_for_its_npz(member: Member) -> Member:

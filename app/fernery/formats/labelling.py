@@ -19,6 +19,7 @@ Tail = tuple[str, ...]
 class Table(NamedTuple):
     path: str
     archive: Upload | None
+    in_folder: bool
     rows: list[Row]
 
 
@@ -44,7 +45,7 @@ def apply_tables(
     index = _by_tail(sources)
     for table in tables:
         matched, missing = _match(table, index)
-        if not matched and not table.archive and "/" not in table.path:
+        if not matched and not table.in_folder:
             example = f", such as {table.rows[0].file!r}," if table.rows else ""
             raise _refusal(table, f"None of the files that it names{example} is in this upload.")
         for row in missing:

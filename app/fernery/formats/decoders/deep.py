@@ -45,8 +45,9 @@ def avif_frames(data: bytes) -> list[Frame]:
     def read(index: int, _color: bool) -> Picture:
         return Picture(imagecodecs.avif_decode(data, index=index), white)
 
+    width, height = header.size
     count = min(getattr(header, "n_frames", 1), len(data))
-    return [Frame(*header.size, partial(read, index), orientation) for index in range(count)]
+    return [Frame(width, height, partial(read, index), orientation) for index in range(count)]
 
 
 def heic_frames(data: bytes) -> list[Frame]:

@@ -7,7 +7,6 @@ from functools import partial
 import imagecodecs
 import simplejpeg
 
-from fernery.engine.arrays import Array
 from fernery.formats.decoders.frame import Frame, Picture, exif_orientation
 
 _SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd9\xff])(..)", re.DOTALL)
@@ -43,21 +42,15 @@ def jpeg_frames(data: bytes) -> list[Frame]:
 
 
 def _read(data: bytes, depth: int, channels: int, color: bool) -> Picture:
-    color = color and channels > 1
-    if depth == 8:
-        return Picture(_checked_samples(data, color))
-    return Picture(_unchecked_samples(data, color), (1 << depth) - 1)
-
-
-def _checked_samples(data: bytes, color: bool) -> Array:
     """libjpeg fills a damaged part with grey and only warns, so most warnings are errors here."""
-    try:
-        return simplejpeg.decode_jpeg(data, "RGB" if color else "GRAY", strict=True)
-    except ValueError as warning:
-        if not _HARMLESS.search(str(warning)):
-            raise
-    return _unchecked_samples(data, color)
-
-
-def _unchecked_samples(data: bytes, color: bool) -> Array:
-    return imagecodecs.jpeg8_decode(data, outcolorspace="RGB" if color else "GRAYSCALE")
+    space = "RGB" if color and channels > 1 else "GRAY"
+    if depth == 8:
+        try:
+            return Picture(simplejpeg.decode_jpeg(data, space, strict=True))
+        except ValueError as warning:
+            if not _HARMLESS.search(str(warning)):
+                raise
+    if channels == 4:  # only simplejpeg turns inks into colours, and only imagecodecs goes deep
+        return Picture(simplejpeg.decode_jpeg(data, space, strict=False))
+    samples = imagecodecs.jpeg8_decode(data, outcolorspace=space.replace("GRAY", "GRAYSCALE"))
+    return Picture(samples, (1 << depth) - 1)

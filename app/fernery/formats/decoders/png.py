@@ -4,6 +4,7 @@ import logging
 import struct
 import zlib
 from functools import partial
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -56,9 +57,7 @@ def _plain_samples(parts: list[memoryview], shape: tuple[int, int, int], sample_
     pixel_size = channels * sample_size
     row_size = width * pixel_size
     rows = np.empty(height * (row_size + 1), np.uint8)
-    inflated = imagecodecs.deflate_decode(
-        parts[0] if len(parts) == 1 else b"".join(parts), out=rows
-    )
+    inflated = imagecodecs.deflate_decode(b"".join(parts), out=rows.data)
     if len(inflated) != rows.size or not _unfilter(rows, height, row_size, pixel_size):
         raise ValueError("its rows do not match its header")
     samples = rows[: height * row_size]
@@ -98,7 +97,7 @@ def _unfilter(rows: Array, height: int, row_size: int, pixel_size: int) -> bool:
                 left = corner = 0
                 at = np.uint64(first)
                 while at < end:
-                    up = np.int64(above[at])
+                    up: Any = np.int64(above[at])
                     if method == _SUB:
                         guess = left
                     elif method == _AVERAGE:
