@@ -53,7 +53,7 @@ def refused(reply, status, *words):
     assert problem["code"] and problem["title"]
     assert problem["request_id"] == reply.headers["x-request-id"]
     for word in words:
-        assert word in problem["detail"]
+        assert word in problem["detail"], problem
     return problem
 
 

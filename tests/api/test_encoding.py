@@ -102,7 +102,7 @@ def test_histogram_formats_hold_the_same_values(client, lbp):
 
 
 def test_names_stay_text_in_csv(client):
-    names = ["=1+1", "@SUM(A1)", "-2+3", 'a,"b"\nc.png']
+    names = ["=1+1", "@SUM(A1)", "-2+3", 'a,"b".png']
     archive = zipped(dict.fromkeys(names, png(IMAGE)))
     reply = ok(client.post(HISTOGRAMS, params={"format": "csv"}, content=archive))
     _, *lines = csv.reader(io.StringIO(reply.text))

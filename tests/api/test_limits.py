@@ -23,9 +23,9 @@ SMALL = png(noise(16, 16))
 UPLOADS = [HISTOGRAMS, "/v1/datasets?name=refused"]
 
 
-def claiming(width, height):
+def claiming(width, height, depth=8):
     """A PNG whose header gives this size."""
-    header = b"IHDR" + struct.pack(">II", width, height) + SMALL[24:29]
+    header = b"IHDR" + struct.pack(">IIB", width, height, depth) + SMALL[25:29]
     return SMALL[:12] + header + struct.pack(">I", zlib.crc32(header)) + SMALL[33:]
 
 
@@ -50,8 +50,8 @@ def test_bytes(strict, route, setting):
     ("sent", "setting"),
     [
         ({"content": claiming(60_000, 60_000)}, "FERNERY_MAX_PIXELS"),
-        ({"files": [("files", SMALL)] * 21}, "FERNERY_MAX_FILES"),
-        ({"content": zipped({f"{i}.png": SMALL for i in range(21)})}, "FERNERY_MAX_FILES"),
+        ({"files": [("files", SMALL)] * 31}, "FERNERY_MAX_FILES"),
+        ({"content": zipped({f"{i}.png": SMALL for i in range(31)})}, "FERNERY_MAX_FILES"),
         (
             {"content": zipped({"a.png": SMALL + bytes(11_000_000)}, zipfile.ZIP_DEFLATED)},
             "FERNERY_MAX_UNPACKED_BYTES",
@@ -68,8 +68,8 @@ def test_content(strict, route, sent, setting):
     ("query", "sent"),
     [
         ("grid=1000x1000", {"content": SMALL}),
-        ("cell=1&format=npy", {"content": png(noise(1100, 1100))}),
-        ("grid=300x300&format=npy", {"files": [("files", SMALL)] * 20}),
+        ("cell=1&format=npy", {"content": png(noise(200, 200))}),
+        ("grid=50x50&format=npy", {"files": [("files", SMALL)] * 20}),
     ],
     ids=["grid", "cell", "images"],
 )
@@ -85,9 +85,19 @@ def test_code_map_size_is_known_from_the_header(strict):
 
 
 def test_running_out_of_memory_is_survived(strict):
-    reply = strict.client.post(f"{HISTOGRAMS}?cell=1&format=npy", content=png(noise(900, 900)))
+    reply = strict.client.post(HISTOGRAMS, content=claiming(15_000, 15_000, depth=16))
     assert refused(reply, 503)["code"] == "out_of_memory"
     ok(strict.client.post(HISTOGRAMS, content=SMALL))
+
+
+def test_unread_replies(strict):
+    route, image = f"{HISTOGRAMS}?cell=1&format=npy", png(noise(180, 180))
+    with begin(strict, route, len(image)) as slow:
+        slow.send(image)
+        unread = slow.getresponse()
+        refused(strict.client.post(route, content=image), 503, "FERNERY_MAX_OUTPUT_BYTES")
+        assert len(unread.read()) > 180 * 180 * 256 * 4
+    ok(strict.client.post(route, content=image))
 
 
 def test_spec_cost(strict):

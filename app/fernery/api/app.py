@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 
 from fernery.api import openapi
 from fernery.api.access import Guard
-from fernery.api.calls import Shared
+from fernery.api.calls import Route, Shared
 from fernery.api.gateway import Gateway
 from fernery.api.lanes import Lane
 from fernery.api.pages import add_page
@@ -83,4 +83,10 @@ def create_app(service: Service, stopping: Callable[[], bool]) -> ASGIApp:
 
 
 async def _leave_to_gateway(request: Request, failure: Exception) -> Response:
+    if isinstance(failure, HTTPException) and failure.status_code == 405:
+        # The router names the methods of only one of the routes that have this path.
+        path, routes = request.scope["path"], request.app.routes
+        same_path = (r for r in routes if isinstance(r, Route) and r.path_regex.match(path))
+        if methods := {method for route in same_path for method in route.methods or ()}:
+            failure.headers = {"Allow": ", ".join(sorted(methods))}
     raise failure

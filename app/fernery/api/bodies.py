@@ -21,11 +21,13 @@ from fernery.errors import InvalidInputError, TooLargeError
 from fernery.formats.uploads import Upload
 from fernery.settings import Settings
 
+PATIENCE_SECONDS = 60
+"""How long a client may neither send nor read before it is dropped."""
+
 _BLOCK = 1 << 20
 _SLIGHT_BYTES, _SLIGHT_PARTS = 1 << 17, 6
 _MOST_FIELDS = 100
 _LONGEST_FIELD = 4096
-_PATIENCE_SECONDS = 60
 _FILE_FIELDS = {"files": "files", "file": "files", "files[]": "files", "mask": "mask"}
 
 
@@ -36,10 +38,10 @@ async def limited_chunks(request: Request, settings: Settings, limit: str) -> As
     more = True
     while more and announced <= most:
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS):
                 message = await request.receive()
         except TimeoutError:
-            detail = f"No part of the body came for {_PATIENCE_SECONDS} seconds."
+            detail = f"No part of the body came for {PATIENCE_SECONDS} seconds."
             raise RefusalError(408, "stalled", detail) from None
         if message["type"] == "http.disconnect":
             raise RefusalError(400, "disconnected", "The client left before its body arrived.")
@@ -61,7 +63,7 @@ class Body:
         self.uploads: list[Upload] = []
         self.masks: list[Upload] = []
         self._max_files = settings.max_files
-        self._spool = SpooledTemporaryFile(_BLOCK, dir=settings.data_dir)  # noqa: SIM115
+        self._spool = SpooledTemporaryFile(_BLOCK, dir=str(settings.data_dir))  # noqa: SIM115
         self._reading = threading.Lock()
         self._pending: list[bytes] = []
         self._received = 0

@@ -125,7 +125,8 @@ class ModelFileCall(UploadCall):
 class Route(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         """An endpoint's name is its operation id, which generated clients rely on."""
-        super().__init__(path, endpoint, **options | {"operation_id": endpoint.__name__})
+        options["operation_id"] = endpoint.__name__
+        super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Handler:
         hints = get_type_hints(self.endpoint)

@@ -15,7 +15,8 @@ from fernery.engine.threads import thread_map
 from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
 from fernery.formats.images import decode
-from fernery.formats.uploads import ImageFile, Upload, batches, read_images
+from fernery.formats.names import clean_path
+from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
 from fernery.learning.classify import Classifier
 from fernery.learning.descriptor import Descriptor
 from fernery.service.registry import Registry
@@ -63,17 +64,15 @@ class ImageCall(UploadCall):
         """Each image's name with `work(image, mask)`, in order."""
         masks = self._masks()
         if self.image_count == 1:
-            file = self._files.first if self._glanced is None else self.files.uploads[0]
-            yield file.name, work(self._first_image(), next(masks)())
+            name = clean_path(self.files.uploads[0].name)
+            name = self._files.first.name if self._glanced is None else name
+            yield name, work(self._first_image(), next(masks)())
             return
 
         def take(pair: tuple[ImageFile, MaskReader]) -> tuple[str, Result]:
             file, read_mask = pair
-            image = self._decode(file)
-            try:
-                return file.name, work(image, read_mask())
-            except InvalidInputError as failure:
-                raise type(failure)(f"{file.name}: {failure}", code=failure.code) from None
+            with naming(file.name):
+                return file.name, work(self._decode(file), read_mask())
 
         for batch in batches(self._files):
             yield from thread_map(take, zip(batch, masks, strict=False))
@@ -178,6 +177,4 @@ class _Files:
         self.count = 1 + sum(1 for _ in files)
 
     def __iter__(self) -> Iterator[ImageFile]:
-        for upload in self._uploads:
-            upload.file.seek(0)
         return read_images(self._uploads, self._limits)

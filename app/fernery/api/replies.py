@@ -1,15 +1,18 @@
 """Choosing an output format, bounding a reply's size, and sending it."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+import asyncio
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import ClassVar
 from urllib.parse import quote
 
 from fastapi import Response
-from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
+from starlette.types import Receive, Scope, Send
 
+from fernery.api.bodies import PATIENCE_SECONDS
 from fernery.api.problems import RefusalError
-from fernery.errors import LimitError
+from fernery.errors import LimitError, UnavailableError
 from fernery.formats.outputs import FORMATS, Format, Piece
 from fernery.settings import Settings
 
@@ -57,14 +60,41 @@ def reply(
     size = sum(map(len, written))
     if size <= _BLOCK:
         return Response(b"".join(written), headers=headers, media_type=media_type)
-    headers = {**(headers or {}), "Content-Length": str(size)}
-    return StreamingResponse(_blocks(written), headers=headers, media_type=media_type)
+    return _LargeReply(written, size, media_type, headers)
 
 
-async def _blocks(pieces: list[Piece]) -> AsyncIterator[memoryview]:
-    for piece in map(memoryview, pieces):
-        for start in range(0, len(piece), _BLOCK):
-            yield piece[start : start + _BLOCK]
+class _LargeReply(Response):
+    """Sent as fast as the client reads. Till then it takes memory, which the process bounds."""
+
+    _unsent: ClassVar[int] = 0
+
+    def __init__(
+        self, pieces: list[Piece], size: int, media_type: str, headers: Mapping[str, str] | None
+    ) -> None:
+        super().__init__(None, 200, {**(headers or {}), "Content-Length": str(size)}, media_type)
+        self._pieces, self._size = pieces, size
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        settings: Settings = scope["app"].state.shared.service.settings
+        most = settings.max_running_requests * settings.max_output_bytes
+        if _LargeReply._unsent and _LargeReply._unsent + self._size > most:
+            raise UnavailableError(
+                "The server is busy: other large replies are still being read "
+                "(FERNERY_MAX_RUNNING_REQUESTS x FERNERY_MAX_OUTPUT_BYTES). Try again shortly.",
+                code="busy",
+            )
+        _LargeReply._unsent += self._size
+        try:
+            await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+            for piece in self._pieces:
+                for start in range(0, len(piece), _BLOCK):
+                    block = memoryview(piece)[start : start + _BLOCK]
+                    async with asyncio.timeout(PATIENCE_SECONDS):
+                        await send({"type": "http.response.body", "body": block, "more_body": True})
+                    await asyncio.sleep(0)  # a fast reader would otherwise keep the loop to itself
+            await send({"type": "http.response.body"})
+        finally:
+            _LargeReply._unsent -= self._size
 
 
 def as_json(record: BaseModel, status: int | None) -> Response:

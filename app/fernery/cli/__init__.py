@@ -1,5 +1,7 @@
 """The `fernery` command. Each command imports what it needs when run, so `--help` is instant."""
 
+from collections.abc import Callable
+
 import typer
 
 from fernery.cli import demo, offline, running
@@ -14,7 +16,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 
-for _command in (running.serve, running.worker, running.copy, demo.demo):
-    app.command(rich_help_panel="The service")(plain_failures(_command))
-for _command in (offline.train, offline.encode, offline.codes, offline.fit, offline.predict):
-    app.command(rich_help_panel="On files, without a service")(plain_failures(_command))
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(plain_failures(command))
+
+
+_add("The service", running.serve, running.worker, running.copy, demo.demo)
+_add("On files", offline.train, offline.encode, offline.codes, offline.fit, offline.predict)

@@ -13,10 +13,10 @@ import typer
 from fernery.cli.running import read_settings
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
-from fernery.errors import InvalidInputError
 from fernery.formats.datasets import read_dataset
 from fernery.formats.images import decode, looks_like_image
-from fernery.formats.uploads import ImageFile, Upload, batches, read_images
+from fernery.formats.names import is_clutter
+from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
 from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
 
@@ -78,16 +78,11 @@ def map_images(
     limits = read_settings().limits
 
     def is_image(upload: Upload) -> bool:
-        start = upload.file.read(64)
-        upload.file.seek(0)
-        return looks_like_image(upload.name, start) and not Path(upload.name).name.startswith("._")
+        return not is_clutter(upload.name) and looks_like_image(upload.name, upload.file.read(64))
 
     def take(file: ImageFile) -> tuple[str, Result]:
-        image = file.decode(color=color, max_pixels=limits.max_pixels)
-        try:
-            return file.name, work(image)
-        except InvalidInputError as failure:
-            raise InvalidInputError(f"{file.name}: {failure}") from None
+        with naming(file.name):
+            return file.name, work(file.decode(color=color, max_pixels=limits.max_pixels))
 
     count = sum(1 for _ in read_images(_uploads(paths, is_image), limits))
     results: list[tuple[str, Result]] = []
