@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
+from unicodedata import normalize
 
 import charset_normalizer
 
@@ -92,7 +93,7 @@ def _layout(text: str) -> _Layout:
 
 
 def _columns(cells: list[str]) -> dict[str, int]:
-    names = [re.sub(r"\(.*?\)|[\W_]", "", cell.casefold()) for cell in cells]
+    names = [re.sub(r"\(.*?\)|[\W_]", "", normalize("NFKD", cell).casefold()) for cell in cells]
     found = {
         field: heading
         for field, headings in _HEADINGS.items()
@@ -125,7 +126,7 @@ def _row(line: int, cells: list[str], layout: _Layout) -> Row:
 
 
 def _split(text: str) -> str | None:
-    if (split := split_named(text)) or text.casefold() in _BLANKS:
+    if (split := split_named(text.rstrip("."))) or text.casefold() in _BLANKS:
         return split
     raise ValueError(f"the split is {text!r}. Write train, validation or test.")
 

@@ -28,7 +28,7 @@ def clean_text(text: str) -> str:
 
 
 def clean_label(text: str) -> str | None:
-    return clean_text(" ".join(text.split())) or None
+    return clean_text(" ".join(text.strip("\0").split())) or None
 
 
 def clean_path(path: str) -> str:

@@ -63,4 +63,4 @@ def heic_frames(data: bytes) -> list[Frame]:
 
     images = pillow_heif.open_heif(io.BytesIO(data), convert_hdr_to_8bit=False)
     primary_first = sorted(images, key=lambda image: not image.info["primary"])
-    return [Frame(*image.size, partial(read, image)) for image in primary_first]
+    return [Frame(each.size[0], each.size[1], partial(read, each)) for each in primary_first]

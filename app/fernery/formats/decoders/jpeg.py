@@ -7,7 +7,7 @@ from functools import partial
 import imagecodecs
 import simplejpeg
 
-from fernery.formats.decoders.frame import Frame, Picture, exif_orientation
+from fernery.formats.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
 
 _SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd9\xff])(..)", re.DOTALL)
 _FRAME_HEADER = struct.Struct(">BHHB")
@@ -50,7 +50,8 @@ def _read(data: bytes, depth: int, channels: int, color: bool) -> Picture:
         except ValueError as warning:
             if not _HARMLESS.search(str(warning)):
                 raise
-    if channels == 4:  # only simplejpeg turns inks into colours, and only imagecodecs goes deep
-        return Picture(simplejpeg.decode_jpeg(data, space, strict=False))
+    if channels == 4:
+        inks = 255 - imagecodecs.jpeg8_decode(data, outcolorspace="CMYK")  # stored inverted
+        return Picture(inks_to_rgb(inks, 255))
     samples = imagecodecs.jpeg8_decode(data, outcolorspace=space.replace("GRAY", "GRAYSCALE"))
     return Picture(samples, (1 << depth) - 1)
