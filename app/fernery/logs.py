@@ -11,12 +11,15 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 """The request on whose behalf this code runs. A job keeps that of its submission."""
 
 _BUILT_IN = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
+_encode = json.JSONEncoder(default=str).encode
 _TALKATIVE = ("alembic", "dbos", "httpx", "matplotlib", "numba", "PIL")
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    fields = {"request_id": request_id.get(), **vars(record)}
-    return {key: fields[key] for key in fields if key not in _BUILT_IN and fields[key] is not None}
+    fields = {key: value for key, value in vars(record).items() if key not in _BUILT_IN}
+    if request := request_id.get():
+        fields.setdefault("request_id", request)
+    return fields
 
 
 class _JsonLines(logging.Formatter):
@@ -30,7 +33,7 @@ class _JsonLines(logging.Formatter):
         }
         if record.exc_info:
             line["traceback"] = self.formatException(record.exc_info)
-        return json.dumps(line, default=str)
+        return _encode(line)
 
 
 class _Readable(logging.Formatter):
@@ -45,6 +48,8 @@ def configure_logging(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Readable() if sys.stderr.isatty() else _JsonLines())
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None  # as the logging HOWTO advises: no line says where it was logged
     for name in _TALKATIVE:
         logging.getLogger(name).setLevel(max(logging.WARNING, logging.root.level))
     # Finding no handler, DBOS would add its own, in another format.

@@ -41,7 +41,7 @@ class Index:
     offsets: Sequence[int]
     sizes: Sequence[int]
     frames: Sequence[int | None]
-    stacked: Sequence[bool]
+    """The place of an item whose file is a stack."""
     shapes: Sequence[Sequence[int]]
     dtypes: Sequence[str]
     labels: Sequence[str | None]
@@ -57,7 +57,6 @@ class Index:
             offsets=[item.stored.offset for item in items],
             sizes=[item.stored.size for item in items],
             frames=[item.frame for item in items],
-            stacked=[item.stacked for item in items],
             shapes=[item.shape for item in items],
             dtypes=[item.dtype for item in items],
             labels=[item.label for item in items],

@@ -1,7 +1,7 @@
 """A dataset as it was at one moment, as `Examples` that read their pixels on demand."""
 
-import io
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.planes import as_image, to_grey
-from fernery.formats.arrays import Header, read_features, read_header, read_stack
+from fernery.formats.arrays import read_features, read_header, read_stack
 from fernery.formats.images import decode
 from fernery.learning.examples import Examples
 from fernery.service.packs import Index, split_keys
@@ -84,23 +84,19 @@ class Snapshot:
 
     def read(self, row: int, color: bool) -> Array:
         index, blob = self.index, self.blobs[row]
-        if index.stacked[row]:
-            image = self._read_patch(row)
+        if (frame := index.frames[row]) is not None:
+            image = self._read_from_stack(blob, index.offsets[row], frame)
             return image if color else to_grey(image)
         data = self.store.get_span(blob, index.offsets[row], index.sizes[row])
         if self.features:
             return read_features(data)
-        # Its size was within the limit of its day.
-        pixels = math.prod(index.shapes[row][:2])
-        return decode(data, color=color, frame=index.frames[row], max_pixels=pixels)
+        return decode(data, color=color, max_pixels=sys.maxsize)  # it passed the limit of its day
 
-    def _read_patch(self, row: int) -> Array:
-        """Only its own bytes, of a piece that may hold 100,000."""
-        blob, offset = self.blobs[row], self.index.offsets[row]
-        start = io.BytesIO(self.store.get_span(blob, offset, _NPY_HEADER_BYTES))
-        piece = read_header(start)
-        patch = Header(piece.shape[1:], False, piece.dtype)
-        offset += start.tell() + (self.index.frames[row] or 0) * patch.nbytes
+    def _read_from_stack(self, blob: str, offset: int, frame: int) -> Array:
+        """Only one patch's bytes, of a file that may hold 100,000."""
+        stack = read_header(self.store.get_span(blob, offset, _NPY_HEADER_BYTES))
+        patch = stack._replace(shape=stack.shape[1:], offset=0)
+        offset += stack.offset + frame * patch.nbytes
         return as_image(patch.view(self.store.get_span(blob, offset, patch.nbytes)))
 
     def _stack(self) -> Array | None:
@@ -108,7 +104,7 @@ class Snapshot:
         shape, dtype = index.shapes[0], index.dtypes[0]
         alike = index.shapes.count(shape) == index.dtypes.count(dtype) == len(self)
         size = len(self) * math.prod(shape) * np.dtype(dtype).itemsize
-        if not (alike and all(index.stacked)) or size > _LARGEST_STACK:
+        if not alike or None in index.frames or size > _LARGEST_STACK:
             return None
         frames, runs, start = np.array(index.frames), [], 0
         for piece, items in groupby(zip(self.blobs, index.offsets, index.sizes, strict=True)):
