@@ -35,6 +35,7 @@ setup: $(READY)
 
 $(READY): pyproject.toml uv.lock | $(UV)
 	$(UV) sync --frozen --all-extras --python $(PYTHON)
+	$(BIN)/python -m compileall -q app
 	touch $@
 
 $(UV):
