@@ -60,7 +60,7 @@ def _edge_strength(plane: Array, out: Array) -> None:
 
 
 @kernel
-def _box_mean(plane: Array, reach: int, out: Array) -> None:
+def _box_mean(plane: Array, reach: np.int64, out: Array) -> None:
     """Over a square of 2 * reach + 1 pixels, repeating the edges."""
     height, width = plane.shape
     padded = np.zeros(width + 2 * reach, np.float32)

@@ -83,7 +83,7 @@ class Classifier(Parts):
         else:
             scores = self.head.scores(vector)
         best = int(scores.argmax())
-        familiarity = self.extents.familiarity(vector, best)
+        familiarity = self.memory.familiarity(vector, best)
         threshold = self.reject_below if reject_below is None else reject_below
         return Prediction(
             label=None if familiarity < (threshold or 0) else self.classes[best],
@@ -130,7 +130,7 @@ class Classifier(Parts):
 
     def _vector(self, prepared: Array) -> Array:
         vector = self.extractor.vector(prepared)
-        if len(vector) != self.extents.centres.shape[1]:
+        if len(vector) != len(self.memory.signs):
             raise InvalidInputError(
                 "This classifier counts in cells of a pixel size, so an image must be of the size "
                 "that it was trained on.",

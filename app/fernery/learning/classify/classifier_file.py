@@ -14,8 +14,9 @@ from fernery.engine.patch_member import PatchMember
 from fernery.engine.symmetry import Poses
 from fernery.errors import InvalidInputError
 from fernery.learning.classify.canvas import Canvas
+from fernery.learning.classify.familiarity import SKETCH, Memory
 from fernery.learning.classify.features import Block, Extractor, View
-from fernery.learning.classify.heads import Extents, Head, Linear, Nearest
+from fernery.learning.classify.heads import Head, Linear, Nearest
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.model_file import DescriptorFile
 from fernery.learning.patch_file import Scale
@@ -23,7 +24,7 @@ from fernery.learning.pooling import Pooling
 from fernery.learning.validation import validated
 
 _HEADER = "classifier.json"
-_LARGEST = 1e18  # products of two such values stay finite in float32
+_LARGEST = 1e15  # sums of products of such values stay finite in float32
 _Label = bool | int | float | str
 
 
@@ -31,7 +32,7 @@ _Label = bool | int | float | str
 class Parts:
     extractor: Extractor
     head: Head
-    extents: Extents
+    memory: Memory
     classes: list[str]
     labels: list[Any]
     """Each class as the user gave it, such as an integer."""
@@ -54,7 +55,9 @@ class _BlockFile(BaseModel):
 
     def to_block(self) -> Block:
         descriptor = Descriptor.from_file(self.descriptor)
-        block = Block(**vars(self) | {"descriptor": descriptor})
+        block = Block(
+            descriptor, self.pooling, self.view, self.poses, self.scales, self.overlap, self.weight
+        )
         members = descriptor.members
         # Kernels check no bounds, and a turned test must stay inside its support.
         square = all(
@@ -109,7 +112,7 @@ def write_parts(parts: Parts) -> bytes:
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:  # a ZipInfo has a fixed date, so files repeat
         archive.writestr(zipfile.ZipInfo(_HEADER), header.model_dump_json(exclude_unset=True))
-        for name, array in (parts.head._asdict() | parts.extents._asdict()).items():
+        for name, array in (parts.head._asdict() | parts.memory._asdict()).items():
             if isinstance(array, np.ndarray):
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
@@ -128,25 +131,34 @@ def read_parts(data: bytes) -> Parts:
         _require(-_LARGEST <= found.min() <= found.max() <= _LARGEST, name)
         return np.ascontiguousarray(found, np.float32)
 
-    if any(block.pooling.cell for block in blocks):  # the length follows the images' size
-        length = arrays.get("centres.npy", np.empty(0)).size // count
-    else:
-        length = sum(block.length() for block in blocks)
-    extents = Extents(array("centres", count, length), array("reaches", count))
-    _require(extents.reaches.min() > 0, "reaches")
+    def class_list(name: str, size: int) -> Array:
+        found = array(name, size)
+        _require(np.array_equal(np.unique(found), np.arange(count)), name)
+        _require((np.diff(found) >= 0).all(), name)
+        return found.astype(np.intp)
+
+    length, kept = (np.size(arrays.get(f"{name}.npy", ())) for name in ("signs", "owners"))
+    if not any(block.pooling.cell for block in blocks):  # then it follows the images' size
+        _require(length == sum(block.length() for block in blocks), "blocks")
+    memory = Memory(
+        array("signs", length),
+        array("sketches", kept, SKETCH),
+        class_list("owners", kept),
+        array("reaches", count),
+    )
+    _require(memory.reaches.min() > 0, "reaches")
     head: Head
     if header.metric:
-        classes, vectors = array("classes", images), array("vectors", images, length)
-        in_order = (np.diff(classes) >= 0).all()
-        _require(in_order and np.array_equal(np.unique(classes), np.arange(count)), "classes")
-        _require(vectors.min() >= 0, "vectors")
-        head = Nearest(vectors, classes.astype(np.intp), header.metric)
+        head = Nearest(
+            array("vectors", images, length), class_list("classes", images), header.metric
+        )
+        _require(head.vectors.min() >= 0, "vectors")
     else:
         head = Linear(array("weights", count, length), array("bias", count))
     return Parts(
         Extractor(blocks, header.canvas),
         head,
-        extents,
+        memory,
         header.classes,
         header.labels,
         header.files,

@@ -11,17 +11,19 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.learning.classify.calibration import calibrate
+from fernery.learning.classify.familiarity import Memory
 from fernery.learning.classify.folds import assign_folds
-from fernery.learning.classify.heads import Extents, Linear
-from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge, Rows
+from fernery.learning.classify.heads import Linear
+from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge
+from fernery.learning.classify.tables import Rows
 
 _MAX_ROWS, _MAX_VALUES = 6000, 2**29
-_FOLDS = 5
+FEWEST_ROWS, _FOLDS = 64, 5
 
 
 class Fitted(NamedTuple):
     head: Linear
-    extents: Extents
+    memory: Memory
     penalty: float
     right: Array
     """For each image, whether a ridge and a calibration that had not seen it got it right."""
@@ -29,7 +31,7 @@ class Fitted(NamedTuple):
 
 def batch_rows(length: int) -> int:
     """How many vectors of this length one batch may hold."""
-    return max(min(_MAX_ROWS, _MAX_VALUES // length), 64)
+    return max(min(_MAX_ROWS, _MAX_VALUES // length), FEWEST_ROWS)
 
 
 def fit_committee(
@@ -41,23 +43,24 @@ def fit_committee(
 ) -> Fitted:
     """Every batch of images must hold every class. The first settles the penalty."""
     held_out = np.empty((len(classes), classes.max() + 1), np.float32)
-    extents = None
-    weights = bias = np.zeros(1, np.float32)
+    memory = None
+    weights: Array = np.zeros(1, np.float32)
+    bias: Array = np.zeros(1, np.float32)
     for batch in batches:
         rows = rows_of(batch)
         ridge = Ridge(rows)
-        solution = ridge.solve(penalty) if extents else ridge.tune(penalty)[0]
-        extents = extents or Extents.of(rows.vectors, rows.classes, rows.per_image)
+        solution = ridge.solve(penalty) if memory else ridge.tune(penalty)[0]
+        memory = memory or Memory.of(rows)
         penalty, held_out[batch], member = solution.penalty, solution.held_out, ridge.head(solution)
         weights, bias = weights + member.weights / len(batches), bias + member.bias / len(batches)
         del rows, ridge  # before the next batch is made
-    assert extents is not None
+    assert memory is not None
     calibration = calibrate(held_out, classes)
     head = Linear(
         calibration.matrix.T.astype(np.float32) @ weights,
         calibration.scores(bias).astype(np.float32),
     )
-    return Fitted(head, extents, penalty, _right_when_unseen(held_out, classes, units))
+    return Fitted(head, memory, penalty, _right_when_unseen(held_out, classes, units))
 
 
 def _right_when_unseen(held_out: Array, classes: Array, units: Array) -> Array:

@@ -9,13 +9,14 @@ import math
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from fernery.engine.arrays import Array
 from fernery.engine.cells import Axis, Lattice, Size
 from fernery.engine.planes import as_image, to_grey
 from fernery.learning.classify.features import VIEWS, Block
 
-_FOR, _AGAINST = np.float32([255, 48, 32]), np.float32([32, 96, 255])
+_FOR, _AGAINST, _OPACITY = (255, 48, 32), (32, 96, 255), 180
 
 
 def block_evidence(block: Block, image: Array, terms: Array, shape: Size) -> Array:
@@ -67,8 +68,7 @@ def _per_position(block: Block, terms: Array, counts: Array) -> Array:
         return mixed
 
     covered = overlapped(mirrored(counts * area).sum(axis=(0, 2)))[:, None]
-    worth = area * mirrored(overlapped(terms / np.where(covered > 0, covered, 1)))
-    return worth.reshape(-1)
+    return np.ravel(area * mirrored(overlapped(terms / np.where(covered > 0, covered, 1))))
 
 
 def _footprints(axis: Axis, canvas_pixels: int, pixels: int) -> Any:
@@ -87,13 +87,17 @@ def _footprints(axis: Axis, canvas_pixels: int, pixels: int) -> Any:
 
 def overlay(image: Any, evidence: Array) -> Array:
     """The image in grey, tinted red where it argues for the class and blue where against."""
-    from scipy.ndimage import uniform_filter
+    from scipy.ndimage import gaussian_filter
 
-    grey = to_grey(as_image(image)).astype(np.float32)
-    grey = (grey - grey.min()) * (255 / (np.ptp(grey) or 1))
-    side = max(min(grey.shape) // 32, 1)  # single pixels are noisy; regions can be read
-    smooth = uniform_filter(uniform_filter(evidence, side), side)
-    strength = (smooth / (np.quantile(abs(smooth), 0.995) or 1)).clip(-1, 1)[..., None]
-    tint, cover = np.where(strength > 0, _FOR, _AGAINST), 0.7 * abs(strength)
-    picture: Array = np.rint(grey[..., None] * (1 - cover) + tint * cover).astype(np.uint8)
-    return picture
+    grey = to_grey(as_image(image))
+    if grey.dtype != np.uint8:
+        low, high = float(grey.min()), float(grey.max())
+        grey = ((grey.astype(np.float32) - low) * (255 / (high - low or 1))).astype(np.uint8)
+    picture = Image.fromarray(grey).convert("RGB")
+    coarse = np.asarray(Image.fromarray(evidence).reduce(max(min(grey.shape) // 256, 1)))
+    smooth = gaussian_filter(coarse, min(coarse.shape) / 48)  # regions can be read; pixels cannot
+    strength = (smooth / (np.quantile(abs(smooth), 0.995) or 1)).clip(-1, 1)
+    for tint, cover in ((_FOR, strength), (_AGAINST, -strength)):
+        mask = Image.fromarray((_OPACITY * cover.clip(0)).astype(np.uint8))
+        picture.paste(tint, mask=mask.resize(picture.size, Image.Resampling.BILINEAR))
+    return np.asarray(picture)

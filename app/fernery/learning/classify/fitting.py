@@ -14,16 +14,17 @@ from fernery.engine.distances import distances
 from fernery.errors import InvalidInputError, LimitError
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.classifier import Classifier
-from fernery.learning.classify.committee import batch_rows, fit_committee
+from fernery.learning.classify.committee import FEWEST_ROWS, batch_rows, fit_committee
+from fernery.learning.classify.familiarity import Memory
 from fernery.learning.classify.features import VIEWS, Block, Extractor
 from fernery.learning.classify.folds import balanced_sample, batches, units_per_class
-from fernery.learning.classify.heads import Extents, Head, Nearest
+from fernery.learning.classify.forests import MAX_CELLS
+from fernery.learning.classify.heads import Head, Nearest
 from fernery.learning.classify.lessons import Design, Lessons
 from fernery.learning.classify.methods import METHODS, right_in_folds
-from fernery.learning.classify.ridge import Rows
 from fernery.learning.classify.search import Plan, choose_grid, design_classifier
 from fernery.learning.classify.spec import ClassifierSpec, Method
-from fernery.learning.classify.tables import capped_threads, require_room
+from fernery.learning.classify.tables import Rows, capped_threads, require_room
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
 from fernery.learning.pooling import Pooling
@@ -35,13 +36,14 @@ from fernery.learning.validation import validated
 MAX_CLASSES = 2000
 _ESTIMATE_IMAGES = 2000
 _PIXEL_FOREST = {"support": 5, "thresholds": True, "candidates": 3, "patches": 20_000, "trees": 8}
-_FEATURE_FOREST = {"kind": "quantizer", "method": "kmeans", "features": "own", "trees": 4}
+_FEATURE_FOREST = {"kind": "quantizer", "method": "kmeans", "trees": 8}
+_DEFAULT_BINS = 8 * 256
 
 
 class _Outcome(NamedTuple):
     extractor: Extractor
     head: Head
-    extents: Extents
+    memory: Memory
     choice: dict[str, Any]
     accuracy: dict[str, Any]
 
@@ -113,9 +115,10 @@ def check(spec: ClassifierSpec, examples: Examples, descriptor: Descriptor | Non
         raise InvalidInputError(
             "This descriptor reads pixels, but the dataset holds local features.", code="no_pixels"
         )
-    if descriptor and not spec.cell:
-        held = 64 if spec.method in ("auto", "ridge") else len(examples)
-        require_room(held, descriptor.length(spec.pooling_for("ridge")))
+    if not spec.cell:
+        cells = sum(rows * columns for rows, columns in spec.pooling_for("ridge").grids())
+        held = FEWEST_ROWS if spec.method in ("auto", "ridge") else len(examples)
+        require_room(held, cells * (descriptor.bins if descriptor else _DEFAULT_BINS))
 
 
 def cost(spec: ClassifierSpec, examples: Examples) -> float:
@@ -134,6 +137,7 @@ def fit(
     examples = examples.in_canonical_order()
     searching, fitting = within(progress, 0, 0.6), within(progress, 0.6, 1)
     left_open = spec.method == "auto" and spec.pooling_given.keys() <= {"grid"}
+    left_open &= max(spec.grid or (1, 1)) <= MAX_CELLS
     with capped_threads():
         if left_open and descriptor is None and not examples.features:
             outcome = _fit_plan(design_classifier(examples, spec, searching), fitting)
@@ -171,6 +175,9 @@ def warm_prediction() -> None:
 def _default_descriptor(examples: Examples, seed: int) -> Descriptor:
     """One that uses no labels, so that the estimate of accuracy stays fair."""
     fields = _FEATURE_FOREST if examples.features else _PIXEL_FOREST
+    if examples.features:  # a word needs several vectors, and few images may have few of them
+        some = sum(len(examples.read(index, False)) for index in range(min(len(examples), 200)))
+        fields = fields | {"leaves": int(np.clip(some // 20, 2, 256))}
     return learn(parse_spec(fields | {"seed": seed}), examples)
 
 
@@ -197,7 +204,7 @@ def _fit_plan(plan: Plan, progress: Progress) -> _Outcome:
     return _Outcome(
         Extractor(design.blocks, plan.canvas),
         fitted.head,
-        fitted.extents,
+        fitted.memory,
         plan.choice | {"penalty": fitted.penalty, "designs_tried": max(len(plan.trials), 1)},
         _accuracy(fitted.right, plan.trials.optimism(), how),
     )
@@ -221,7 +228,7 @@ def _fit_method(
     return _Outcome(
         Extractor((block,)),
         METHODS[method](rows),
-        Extents.of(rows.vectors, rows.classes),
+        Memory.of(rows),
         block.pooling.model_dump(mode="json"),
         _accuracy(right, 0, "5-fold cross-validation"),
     )

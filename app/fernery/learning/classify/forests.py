@@ -22,7 +22,8 @@ from fernery.learning.progress import silent
 from fernery.learning.quantizers.spec import QuantizerSpec
 
 SIDE_PER_SCALE = 12
-"""A scale is used if the images have this many pixels a side at it: a patch, and 8 cells."""
+"""A scale is used if the images have this many pixels a side at it: a patch, and `MAX_CELLS`."""
+MAX_CELLS = 8
 SCALES = (1, 1.7, 2.9, 5)
 SIFT_SIDE = 56
 """Room for SIFT's larger patch in each of four cells."""
@@ -38,6 +39,7 @@ class Stand(NamedTuple):
     support: int = 3
     thresholds: bool = True
     color: bool = False
+    depth: int = 8
     weight: float = 1.0
 
 
@@ -61,7 +63,7 @@ _COLORS = (
 FORESTS = {
     "signs": _SIGNS,
     "thresholds": _TEXTURE,
-    "thresholds and brightness": (*_TEXTURE, _BRIGHTNESS),
+    "thresholds and brightness": (*_TEXTURE, _BRIGHTNESS, _BRIGHTNESS._replace(depth=2)),
     "thresholds and colour": (*_TEXTURE, *_COLORS),
 }
 """From the one that light changes least."""
@@ -78,7 +80,7 @@ class Nursery:
         return tuple(self._block(stand, layout) for stand in FORESTS[forest])
 
     def quantizer(self, layout: Layout) -> Block:
-        """Patch-level trees on dense SIFT. They tell apart arbitrary sets of images, not classes."""
+        """Patch-level trees on dense SIFT. They sort arbitrary sets of images, not classes."""
         spec = QuantizerSpec(
             method="patch",
             per_class=False,
@@ -109,6 +111,7 @@ class Nursery:
     def _grow(self, stand: Stand) -> Descriptor:
         spec = PatchSpec(
             support=stand.support,
+            depth=stand.depth,
             thresholds=stand.thresholds,
             candidates=3 if stand.thresholds else 30,
             patches=_PATCHES,

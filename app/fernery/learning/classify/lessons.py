@@ -9,8 +9,7 @@ from fernery.engine.arrays import Array
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.features import Block, Extractor
 from fernery.learning.classify.folds import units_of
-from fernery.learning.classify.ridge import Rows
-from fernery.learning.classify.tables import naming, tabulate
+from fernery.learning.classify.tables import Rows, naming, tabulate
 from fernery.learning.classify.variations import NONE, Variation
 from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress, silent

@@ -10,8 +10,8 @@ from fernery.engine.threads import thread_map
 from fernery.learning.classify.committee import batch_rows, fit_committee
 from fernery.learning.classify.folds import assign_folds, batches
 from fernery.learning.classify.heads import Head, Linear, Nearest
-from fernery.learning.classify.ridge import Rows
 from fernery.learning.classify.spec import Method
+from fernery.learning.classify.tables import Rows
 
 _SHRINKAGES = (0.9, 0.5, 0.1, 0.01)  # the most cautious wins a tie
 

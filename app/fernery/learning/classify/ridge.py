@@ -1,7 +1,8 @@
 """Ridge regression on one-hot targets, with every held-out prediction from one factorisation.
 
 With G = (K + penalty I)^-1 and A = G Y, a fit without the rows u predicts Y_u - (G_uu)^-1 A_u for
-them. A unit u is an image with its copies, repeats and group.
+them. A unit u is an image with its copies, repeats and group. The intercept is not penalised, which
+takes the constant vector's share out of G.
 """
 
 from collections.abc import Iterator
@@ -12,24 +13,12 @@ import numpy as np
 from fernery.engine.arrays import Array
 from fernery.learning.classify.calibration import calibrate, log_losses
 from fernery.learning.classify.heads import Linear
+from fernery.learning.classify.tables import Rows
 
 PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 """In units of the rows' mean squared distance from their centre."""
 USUAL_PENALTY = 0.1
 _SLAB_VALUES = 2**24
-
-
-class Rows(NamedTuple):
-    """Vectors to learn from: for each image its own, then those of its copies."""
-
-    vectors: Array
-    classes: Array
-    units: Array
-    """These two have one entry an image."""
-
-    @property
-    def per_image(self) -> int:
-        return len(self.vectors) // len(self.classes)
 
 
 class Solution(NamedTuple):
@@ -52,7 +41,7 @@ class Ridge:
             ssyrk(1.0, slab.T, 1.0, gram, trans=True, lower=True, overwrite_c=True)
         self._spread = max(float(np.trace(gram)) / count, 1e-12)
         gram /= self._spread
-        gram += 1  # a constant feature, for the intercept
+        gram += 1  # lifts the constant vector's eigenvalue from 0 to the number of rows
         self._gram = gram
         self._classes = np.unique(rows.classes, return_inverse=True)[1]
         one_hot = np.eye(self._classes.max() + 1, dtype=np.float32)[self._classes]
@@ -94,18 +83,20 @@ class Ridge:
         units = self._rows.units.repeat(self._rows.per_image)
         order = units.argsort(kind="stable")
         held_out = np.empty_like(self._targets)
+        constant = 1 / (len(units) * (len(units) + penalty))
         for unit in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
             columns, targets = root[unit[0] :, unit], self._targets[unit]
+            inverse = columns.T @ columns - constant
             # Leaving a unit out makes its own class rarer, which would betray that class.
             drift = targets.sum(axis=0) / max(len(units) - len(unit), 1)
-            held_out[unit] = targets - np.linalg.solve(columns.T @ columns, duals[unit]) + drift
+            held_out[unit] = targets - np.linalg.solve(inverse, duals[unit]) + drift
         return Solution(penalty, duals, held_out[:: self._rows.per_image])
 
     def head(self, solution: Solution) -> Linear:
         weights = np.empty((len(self._prior), len(self._centre)), np.float32)
         for columns, slab in self._slabs():
             weights[:, columns] = solution.duals.T @ (slab - self._centre[columns]) / self._spread
-        return Linear(weights, solution.duals.sum(axis=0) - weights @ self._centre)
+        return Linear(weights, -weights @ self._centre)
 
     def _slabs(self) -> Iterator[tuple[slice, Array]]:
         """Copies of the vectors as float32, a few columns at a time."""

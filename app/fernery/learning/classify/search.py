@@ -1,15 +1,15 @@
 """Designing a classifier from its examples: the layout, then the forest, then the copies.
 
-Each step keeps what the steps before it chose, so some fourteen trials stand for all combinations.
+Each step keeps what the steps before it chose, so some fifteen trials stand for all combinations.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.engine.cells import Size
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
 from fernery.learning.classify import forests, variations
@@ -48,6 +48,7 @@ _SAMPLE_IMAGES, _SAMPLE_PIXELS = 800, 50_000_000
 _TRIAL_ROWS, _TRIAL_PIXELS, _TRIAL_COPIES = 2400, 130_000_000, 8
 _FINAL_PIXELS, _FINAL_COPIES = 400_000_000, 24
 _MAX_WEIGHTS = 2**25
+_LARGEST_TEXTURE = 2**24  # up to here, a larger image is taken as more of the same surface
 
 
 class Plan(NamedTuple):
@@ -62,7 +63,7 @@ class Plan(NamedTuple):
 
 def design_classifier(examples: Examples, spec: ClassifierSpec, progress: Progress) -> Plan:
     rng = np.random.default_rng(spec.seed)
-    canvas, area = _survey(examples, spec.grid or (1, 1), rng)
+    canvas, area = _survey(examples, rng)
     lessons = Lessons(examples, canvas, canvas.color, spec.seed)
     sample = _sample(lessons, min(_SAMPLE_IMAGES, _SAMPLE_PIXELS // area), rng)
     lessons.kept = dict(zip(sample.tolist(), thread_map(lessons.image, sample), strict=True))
@@ -161,25 +162,26 @@ def _variations_for(layout: Layout) -> tuple[variations.Variation, ...]:
     return *turning, variations.DISTANCE, variations.LIGHT, variations.NONE
 
 
-def _survey(examples: Examples, grid: Size, rng: np.random.Generator) -> tuple[Canvas, int]:
+def _survey(examples: Examples, rng: np.random.Generator) -> tuple[Canvas, int]:
     """The canvas for these images, and their usual area on it."""
-    shapes, glimpses = [], []
+    shapes: list[Sequence[int]] = []
+    glimpses = []
     for index in rng.permutation(len(examples))[:_SURVEYED_IMAGES].tolist():
         with naming(examples, index):
             image = examples.read(index, True)
         step = math.isqrt(image.size // MAX_AREA) + 1
         shapes.append(image.shape[:2])
         glimpses.append(image[::step, ::step].copy())
+    shapes = [shape[:2] for shape in examples.shapes or shapes]
     side, areas = int(np.median(np.min(shapes, axis=1))), np.prod(shapes, axis=1)
     largest_scale = float(
         np.clip(side / forests.SIDE_PER_SCALE, forests.SCALES[1], forests.SCALES[-1])
     )
-    cells = max(forests.SIDE_PER_SCALE, max(grid) + 4)
     canvas = Canvas(
         window=Window.around(glimpses),
         color=any(image.ndim == 3 and np.ptp(image, axis=2).any() for image in glimpses),
         refused_below=int(np.clip(np.min(shapes) // 2, 1, 8)),
-        min_side=min(math.ceil(largest_scale * cells), 1024),
-        max_area=MAX_AREA if areas.max() > MAX_AREA else None,
+        min_side=math.ceil(largest_scale * forests.SIDE_PER_SCALE),
+        max_area=MAX_AREA if areas.max() > MAX_AREA else _LARGEST_TEXTURE,
     )
     return canvas, max(int(areas.clip(max=MAX_AREA).mean()), canvas.min_side**2)

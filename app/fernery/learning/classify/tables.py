@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +15,19 @@ from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress, silent
 
 MAX_TABLE_VALUES = 2**30
+
+
+class Rows(NamedTuple):
+    """Vectors to learn from: for each image its own, then those of its copies."""
+
+    vectors: Array
+    classes: Array
+    units: Array
+    """These two have one entry an image."""
+
+    @property
+    def per_image(self) -> int:
+        return len(self.vectors) // len(self.classes)
 
 
 @contextmanager

@@ -93,8 +93,8 @@ def _by_depth(figure: Any, entries: list[DescriptorResult]) -> None:
 
     panels: dict[str, dict[str, list[DescriptorResult]]] = {}
     for entry in sorted(entries, key=_depth):
-        panel, line = _place(entry)
-        panels.setdefault(panel, {}).setdefault(line, []).append(entry)
+        title, label = _place(entry)
+        panels.setdefault(title, {}).setdefault(label, []).append(entry)
     columns = min(len(panels), 3)
     rows = -(-len(panels) // columns)
     figure.set_size_inches(1.5 + 3.6 * columns, 0.4 + 3.1 * rows)

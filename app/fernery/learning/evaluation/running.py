@@ -12,8 +12,7 @@ from fernery.learning.classify.features import Block
 from fernery.learning.classify.fitting import examples_of
 from fernery.learning.classify.folds import units_of
 from fernery.learning.classify.methods import fit_on_part, scores_of
-from fernery.learning.classify.ridge import Rows
-from fernery.learning.classify.tables import capped_threads, naming, require_room, tabulate
+from fernery.learning.classify.tables import Rows, capped_threads, naming, require_room, tabulate
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.evaluation.protocols import Fold
 from fernery.learning.evaluation.results import EvaluationResult, Tally, summarise, title_of

@@ -106,5 +106,8 @@ def _joined(train: Examples, test: Examples) -> Examples:
         known_keys=both("keys"),
         shapes=both("shapes") if train.shapes and test.shapes else None,
         stack=np.concatenate(alike) if stacks else None,
-        **{field: both(field) for field in ("labels", "groups", "eyes", "names")},
+        labels=both("labels"),
+        groups=both("groups"),
+        eyes=both("eyes"),
+        names=both("names"),
     )
