@@ -56,7 +56,7 @@ def training() -> Iterator[Row]:
     spec = {"support": 15, "depth": 16, "trees": 64, "objective": "gain", "patches": 1_000_000}
     with fresh_server() as server:
         client = server.client
-        client.post("/v1/datasets/samples").raise_for_status()
+        client.post("/v1/samples").raise_for_status()
         server.run("/v1/descriptors", name="warm", dataset="samples", spec={"objective": "gain"})
         idle = np.percentile(latencies(server.url + ROUTE, IMAGE, 4), 99)
         body = {"name": "long", "dataset": "samples", "spec": spec}

@@ -11,7 +11,7 @@ from tests.serving import serve
 def server(tmp_path_factory):
     """Default settings, a worker, and the dataset `samples`."""
     with serve(tmp_path_factory.mktemp("data")) as running:
-        ok(running.client.post("/v1/datasets/samples"), 201)
+        ok(running.client.post("/v1/samples"), 201)
         yield running
 
 
@@ -47,5 +47,5 @@ def strict(tmp_path_factory):
         if psutil.LINUX:
             cap = psutil.Process(running.process.pid).memory_info().data + 300_000_000
             resource.prlimit(running.process.pid, resource.RLIMIT_DATA, (cap, cap))
-        ok(running.client.post("/v1/datasets/samples"), 201)
+        ok(running.client.post("/v1/samples"), 201)
         yield running

@@ -23,7 +23,7 @@ from tests.api.helpers import ok, refused
 def test_other_sites_are_refused(client, headers, code):
     for reply in (
         client.get("/v1/datasets", headers=headers),
-        client.post("/v1/datasets/samples", json={"name": "forged"}, headers=headers),
+        client.post("/v1/samples", json={"name": "forged"}, headers=headers),
     ):
         assert refused(reply, 403, "FERNERY_ALLOWED_")["code"] == code
     refused(client.get("/v1/datasets/forged"), 404)

@@ -101,7 +101,7 @@ def test_unread_replies(strict):
 
 
 def test_spec_cost(strict):
-    spec = {"support": 31, "depth": 16, "trees": 256, "patches": 5_000_000}
+    spec = {"support": 31, "depth": 16, "trees": 256, "patches": 2_000_000}
     body = {"dataset": "samples", "descriptors": [spec], "protocol": "random", "repeats": 100}
     refused(strict.client.post("/v1/evaluations", json=body), 422, "FERNERY_MAX_JOB_COST")
 

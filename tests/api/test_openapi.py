@@ -1,5 +1,6 @@
 """The OpenAPI document is true, and good enough to generate a client from."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,15 @@ from tests.api.helpers import ok
 from tests.serving import serve
 
 GENERATOR = "openapi-python-client==0.29.*"  # in an environment of its own: it pins typer
+REAL_NAMES = """
+[[operations]]
+include-path-regex = "^/v1/(datasets|classifiers)/[{]ref[}]/"
+parameters = { ref = "samples" }
+
+[[operations]]
+include-path-regex = "^/v1/descriptors/[{]ref[}]/"
+parameters = { ref = "lbp-8-1" }
+"""
 
 
 @pytest.fixture(scope="module")
@@ -64,24 +74,29 @@ def test_a_generated_client_runs_the_main_job(server, tmp_path):
     (tmp_path / "train.zip").write_bytes(sample_archive("train"))
     (tmp_path / "openapi.json").write_bytes(server.client.get("/openapi.json").content)
     isolated = ["uv", "run", "--isolated", "--no-project", "--with", GENERATOR]
-    generate = ["generate", "--path=openapi.json", "--meta=none", "--output-path=generated"]
+    as_files = dict.fromkeys(["image/png", "application/zip"], "application/octet-stream")
+    (tmp_path / "config.json").write_text(json.dumps({"content_type_overrides": as_files}))
+    generate = ["generate", "--path=openapi.json", "--config=config.json", "--fail-on-warning"]
     script = Path(__file__).with_name("use_generated_client.py").read_text()
     for command in (
-        ["openapi-python-client", *generate],
+        ["openapi-python-client", *generate, "--meta=none", "--output-path=generated"],
         ["python", "-c", script, server.url, sample_files("test")[0]],
     ):
         subprocess.run([*isolated, *command], cwd=tmp_path, check=True)
 
 
 @pytest.mark.slow
-def test_schemathesis_finds_no_fault(tmp_path):
+def test_schemathesis_finds_no_fault(client, classifier, tmp_path):
     checks = (
         "not_a_server_error,status_code_conformance,content_type_conformance,"
         "response_schema_conformance,unsupported_method"
     )
     # With no worker, the jobs that it makes up cost nothing.
     with serve(tmp_path / "data", workers=0, max_waiting_jobs=100_000) as server:
-        ok(server.client.post("/v1/datasets/samples"), 201)
+        ok(server.client.post("/v1/samples"), 201)
+        model = client.get(f"{classifier}/export").content
+        ok(server.client.post("/v1/classifiers/import?name=samples", content=model), 201)
+        (tmp_path / "schemathesis.toml").write_text(REAL_NAMES)
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
         options = [
             "--seed=0",
@@ -89,7 +104,7 @@ def test_schemathesis_finds_no_fault(tmp_path):
             "--generation-database=none",
             "--suppress-health-check=all",
             "--phases=examples,coverage,fuzzing",
-            "--exclude-operation-id=delete_dataset",  # the examples need `samples`
+            "--exclude-operation-id-regex=delete_(dataset|classifier)",  # the others need `samples`
             f"--checks={checks}",
         ]
         subprocess.run(command + options, cwd=tmp_path, check=True)

@@ -80,6 +80,20 @@ def media_types(formats: Iterable[str]) -> list[str]:
     return [media for name in formats for media in FORMATS[name].media_types]
 
 
+def _simplify(schema: Any) -> None:
+    """Reword what client generators cannot read: tuples, and an object as a union's default."""
+    if isinstance(schema, dict):
+        if items := schema.pop("prefixItems", None):
+            alike = all(item == items[0] for item in items)
+            schema["items"] = items[0] if alike else {"anyOf": items}
+        if isinstance(schema.get("default"), dict) and "oneOf" in schema:
+            del schema["default"]
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for part in schema:
+            _simplify(part)
+
+
 def complete(document: Document) -> Document:
     """Say that every failure is a problem, and which calls take the API key."""
     components = document["components"]
@@ -87,6 +101,7 @@ def complete(document: Document) -> Document:
     components["schemas"] |= {**problem.pop("$defs"), "Problem": problem}
     for unused in ("HTTPValidationError", "ValidationError"):
         components["schemas"].pop(unused, None)
+    _simplify(components["schemas"])
     components["securitySchemes"] = {"apiKey": {"type": "http", "scheme": "bearer"}}
 
     content = {problems.MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}

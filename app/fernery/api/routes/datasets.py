@@ -1,20 +1,18 @@
 """Datasets and their items."""
 
-import io
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from fernery.api.calls import Call, Route, UploadCall
-from fernery.api.openapi import IDEMPOTENT, Cursor, Limit, Ref, gives, takes_dataset_form
+from fernery.api.openapi import Cursor, Limit, Ref, gives, takes_dataset_form
 from fernery.api.options import Options
 from fernery.api.pictures import thumbnail
 from fernery.api.replies import reply
 from fernery.errors import InvalidInputError
 from fernery.formats.outputs import png
 from fernery.formats.uploads import Upload
-from fernery.samples import sample_archive
 from fernery.service.records import DatasetRecord, Idempotency, ItemRecord, Name, Page
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"], route_class=Route)
@@ -31,24 +29,10 @@ class DatasetForm(ItemsForm):
     features: bool = Field(False, description="Each `.npy` is N x D local features, not pixels.")
 
 
-class SamplesRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    name: Name = Field("samples", examples=["samples"])
-
-
 def _brought(call: UploadCall, options: ItemsForm) -> tuple[list[Upload], Idempotency | None]:
     if not call.files.uploads or call.files.masks:
         raise InvalidInputError("Send the images in the form field 'files'.", code="no_image")
     return call.files.uploads, call.once(lambda: (options, call.files.digest()))
-
-
-@router.post("/samples", status_code=201, openapi_extra=IDEMPOTENT)
-def create_sample_dataset(call: Call, request: SamplesRequest | None = None) -> DatasetRecord:
-    """A dataset of the bundled training images. The other examples here use it."""
-    name = (request or SamplesRequest()).name
-    archive = Upload("samples.zip", io.BytesIO(sample_archive("train")))
-    return call.service.datasets.create(name, [archive], once=call.once(lambda: name))
 
 
 @router.post("", status_code=201, openapi_extra=takes_dataset_form(DatasetForm))

@@ -1,12 +1,16 @@
 """The bundled sample images, for clients that have none at hand."""
 
-from fastapi import APIRouter, Response
-from pydantic import BaseModel, Field
+import io
 
-from fernery.api.calls import Route
-from fernery.api.openapi import gives
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from fernery.api.calls import Call, Route
+from fernery.api.openapi import IDEMPOTENT, gives
 from fernery.errors import NotFoundError
+from fernery.formats.uploads import Upload
 from fernery.samples import Split, sample_archive, sample_files
+from fernery.service.records import DatasetRecord, Name
 
 router = APIRouter(prefix="/v1/samples", tags=["samples"], route_class=Route)
 
@@ -20,6 +24,20 @@ class Sample(BaseModel):
 class Samples(BaseModel):
     items: list[Sample]
     next_cursor: None = None
+
+
+class SamplesRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: Name = Field("samples", examples=["samples"])
+
+
+@router.post("", status_code=201, openapi_extra=IDEMPOTENT)
+def create_sample_dataset(call: Call, request: SamplesRequest | None = None) -> DatasetRecord:
+    """A dataset of the bundled training images. The other examples here use it."""
+    name = (request or SamplesRequest()).name
+    archive = Upload("samples.zip", io.BytesIO(sample_archive("train")))
+    return call.service.datasets.create(name, [archive], once=call.once(lambda: name))
 
 
 @router.get("")
