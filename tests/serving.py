@@ -73,7 +73,7 @@ def serve(data_dir, *, workers=1, port=0, env=None, command=None, **settings):
             key = settings.get("api_key")
             headers = {"Authorization": f"Bearer {key}"} if key else {}
             with httpx.Client(
-                base_url=url, headers=headers, timeout=PATIENCE + 10, trust_env=False
+                base_url=url, headers=headers, timeout=PATIENCE + 10, trust_env=False, verify=False
             ) as client:
                 yield Server(url, client, process, Path(log.name))
         finally:

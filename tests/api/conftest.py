@@ -34,9 +34,9 @@ def strict(tmp_path_factory):
     settings = {
         "api_key": "open-sesame",
         "allowed_origins": "https://lab.example",
-        "max_upload_bytes": 4_000_000,
+        "max_upload_bytes": 20_000_000,
         "max_model_bytes": 100_000,
-        "max_unpacked_bytes": 10_000_000,
+        "max_unpacked_bytes": 20_000_000,
         "max_output_bytes": 40_000_000,
         "max_files": 30,
         "max_running_requests": 1,

@@ -46,7 +46,7 @@ def test_an_image_may_arrive_any_way(client, lbp, sent):
 
 
 def test_a_body_larger_than_the_spool_s_memory_may_come_in_chunks(client, lbp):
-    image = noise(1500, 2000)
+    image = noise(1500, 1500).astype(np.float64)  # 18 MB
     data = npy(image)
     chunks = (data[start : start + 100_000] for start in range(0, len(data), 100_000))
     assert np.array_equal(arrays(client.post(CODES, content=chunks)), lbp.codes(image))

@@ -41,7 +41,7 @@ def test_bytes(strict, route, setting):
     with begin(strict, route, 10**12) as connection:
         reply = connection.getresponse()
         assert reply.status == 413 and setting in json.load(reply)["detail"]
-    unannounced = (b" " * 1_000_000 for _ in range(5))
+    unannounced = (b" " * 1_000_000 for _ in range(21))
     refused(strict.client.post(route, content=unannounced), 413, setting)
 
 
@@ -53,7 +53,7 @@ def test_bytes(strict, route, setting):
         ({"files": [("files", SMALL)] * 31}, "FERNERY_MAX_FILES"),
         ({"content": zipped({f"{i}.png": SMALL for i in range(31)})}, "FERNERY_MAX_FILES"),
         (
-            {"content": zipped({"a.png": SMALL + bytes(11_000_000)}, zipfile.ZIP_DEFLATED)},
+            {"content": zipped({"a.png": SMALL + bytes(21_000_000)}, zipfile.ZIP_DEFLATED)},
             "FERNERY_MAX_UNPACKED_BYTES",
         ),
     ],

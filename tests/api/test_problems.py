@@ -68,7 +68,7 @@ def test_a_garbled_form_is_never_the_server_s_fault(client, start, cut, inserted
 
 @pytest.mark.skipif(not psutil.LINUX, reason="needs prlimit")
 def test_a_body_that_the_disk_cannot_take_is_refused_until_there_is_room(strict):
-    image, pid = npy(noise(1800, 1800)), strict.process.pid
+    image, pid = npy(noise(4200, 4200)), strict.process.pid
     before = resource.prlimit(pid, resource.RLIMIT_FSIZE, (2_000_000, resource.RLIM_INFINITY))
     try:
         reply = strict.client.post(HISTOGRAMS, content=image)

@@ -24,7 +24,7 @@ from fernery.settings import Settings
 PATIENCE_SECONDS = 60
 """How long a client may neither send nor read before it is dropped."""
 
-_BLOCK = 1 << 20
+_BLOCK, _MOST_MEMORY = 1 << 20, 16 << 20
 _SLIGHT_BYTES, _SLIGHT_PARTS = 1 << 17, 6
 _MOST_FIELDS = 100
 _LONGEST_FIELD = 4096
@@ -58,12 +58,14 @@ async def limited_chunks(request: Request, settings: Settings, limit: str) -> As
 class Body:
     """`receive` it on the event loop, then `finish` it on the thread that will read it."""
 
-    def __init__(self, content_type: str, settings: Settings) -> None:
+    def __init__(self, content_type: str, settings: Settings, *, waiting: bool) -> None:
+        """A body that is `waiting` its turn may take less memory than one about to be read."""
+        self._memory = _BLOCK if waiting else _MOST_MEMORY
         self.fields: list[tuple[str, str]] = []
         self.uploads: list[Upload] = []
         self.masks: list[Upload] = []
         self._max_files = settings.max_files
-        self._spool = SpooledTemporaryFile(_BLOCK, dir=str(settings.data_dir))  # noqa: SIM115
+        self._spool = SpooledTemporaryFile(self._memory, dir=str(settings.data_dir))  # noqa: SIM115
         self._reading = threading.Lock()
         self._pending: list[bytes] = []
         self._received = 0
@@ -81,7 +83,7 @@ class Body:
         async for chunk in chunks:
             self._pending.append(chunk)
             self._received += len(chunk)
-            if self._received - flushed >= _BLOCK:
+            if self._received > self._memory and self._received - flushed >= _BLOCK:
                 await asyncio.to_thread(self._flush)
                 flushed = self._received
 
@@ -92,11 +94,15 @@ class Body:
         return not self._form or b"".join(self._pending).count(b"\r\n--") <= _SLIGHT_PARTS
 
     def finish(self) -> None:
-        self._flush()
         if self._form:
+            self._flush()
             self._form.check_ended()
-        elif self._spool.tell():
+        elif self._received > self._memory:
+            self._flush()
             self.add_file("files", "", 0)
+        elif self._received:
+            self.uploads.append(Upload("", io.BytesIO(b"".join(self._pending))))
+            self._pending.clear()
 
     def add_file(self, field: str, name: str, start: int) -> None:
         """Name what has been spooled since `start`."""

@@ -158,7 +158,9 @@ class Route(APIRoute):
 
         async def handle(request: Request) -> Response:
             call = kind(request)
-            with call.lane, Body(call.headers.get("content-type", ""), call.settings) as call.files:
+            content_type = call.headers.get("content-type", "")
+            call.files = Body(content_type, call.settings, waiting=call.lane.is_full)
+            with call.files, call.lane:
                 call.lap()
                 await call.files.receive(limited_chunks(call, call.settings, kind.limit))
                 call.lap("receive")

@@ -172,9 +172,12 @@ class _Files:
 
     def __init__(self, uploads: list[Upload], settings: Settings) -> None:
         self._uploads, self._limits = uploads, settings.limits
-        files = iter(self)
-        self.first = next(files)
-        self.count = 1 + sum(1 for _ in files)
+        files = batches(read_images(uploads, self._limits))
+        self._first_batch = next(files)
+        self.first = self._first_batch[0]
+        self.count = len(self._first_batch) + sum(map(len, files))
 
     def __iter__(self) -> Iterator[ImageFile]:
+        if self.count == len(self._first_batch):
+            return iter(self._first_batch)
         return read_images(self._uploads, self._limits)

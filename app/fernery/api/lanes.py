@@ -23,14 +23,18 @@ class Lane:
 
     def __init__(self, name: str, settings: Settings) -> None:
         self._threads = ThreadPoolExecutor(settings.max_running_requests, thread_name_prefix=name)
-        self._waiting = settings.max_waiting_requests
-        self._places = settings.max_running_requests + self._waiting
+        self._running, self._waiting = settings.max_running_requests, settings.max_waiting_requests
         self._taken = 0
         self._quick: set[Hashable] = set()
         metrics.in_lane.labels(name).set_function(lambda: self._taken)
 
+    @property
+    def is_full(self) -> bool:
+        """Whether one more request would wait."""
+        return self._taken >= self._running
+
     def __enter__(self) -> None:
-        if self._taken >= self._places:
+        if self._taken >= self._running + self._waiting:
             raise UnavailableError(
                 f"The server is busy: {self._waiting} requests are waiting already "
                 "(FERNERY_MAX_WAITING_REQUESTS). Try again shortly.",

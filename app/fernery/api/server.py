@@ -40,6 +40,7 @@ def run_api(settings: Settings, bound: socket.socket) -> None:
         warm_encoding()
         warm_prediction()
         gc.freeze()  # or each full collection would walk all that is loaded, and stall a request
+        gc.enable()
         sys.setswitchinterval(0.001)  # the event loop's longest wait for a busy thread
 
         bound.listen(config.backlog)

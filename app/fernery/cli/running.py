@@ -1,5 +1,6 @@
 """The commands that run the service or look after its data."""
 
+import gc
 import signal
 import socket
 import sys
@@ -32,6 +33,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=0, help="Training workers; 0 for the API only.")] = 1,
 ) -> None:
     """Migrate the database, then run the API, the web page and the workers."""
+    gc.disable()  # until all is loaded: collecting would find nothing, and slow the start
     settings = _start(data_dir)
     with _bind(host, port) as bound:
         # uvicorn raises the signal again once it has drained; leaving this way stops the workers.

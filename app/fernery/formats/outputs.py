@@ -115,7 +115,8 @@ def as_text(cell: str | None) -> str:
 
 def csv_header(text_columns: Iterable[str], length: int) -> bytes:
     """The names of the text columns, then `h0`, `h1`, ... for the histogram's values."""
-    return ",".join([*text_columns, *(f"h{index}" for index in range(length))]).encode() + b"\r\n"
+    values = _json_items(np.arange(length)).replace(b",", b",h")
+    return b"%s,h%s\r\n" % (",".join(text_columns).encode(), values)
 
 
 def csv_row(texts: Iterable[str | None], histogram: Array) -> bytes:
