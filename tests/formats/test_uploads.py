@@ -213,7 +213,12 @@ def test_arrays_named_for_splits():
 
 @pytest.mark.parametrize(
     ("column", "cause"),
-    [([1, 2, 3], "has 3 values"), ([1, np.nan], "nan"), (np.array(["a", 1], object), "pickled")],
+    [
+        ([1, 2, 3], "has 3 values"),
+        ([1, np.nan], "nan"),
+        (np.array(["a", 1], object), "pickled"),
+        (np.array([65, 2**31], "u4").view("U1"), "not Unicode"),
+    ],
 )
 def test_bad_label_arrays_refuse_the_upload(column, cause):
     with pytest.raises(InvalidInputError, match=cause):

@@ -83,8 +83,9 @@ def write_array(array: Array) -> bytes:
 
 
 def write_stack(images: Array) -> bytes:
-    """With four axes, so that narrow patches cannot be taken for one colour image."""
-    return write_array(images.reshape(*images.shape[:3], -1))
+    """With four axes, so that narrow patches cannot be taken for one colour image, and in C
+    order, so that each image is one run of bytes."""
+    return write_array(np.ascontiguousarray(images).reshape(*images.shape[:3], -1))
 
 
 def read_stack(data: bytes) -> Array:

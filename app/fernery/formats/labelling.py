@@ -50,7 +50,8 @@ def apply_tables(
             raise _refusal(table, f"None of the files that it names{example} is in this upload.")
         for row in missing:
             yield Skipped(
-                row.file or table.path, f"Line {row.line} of {table.path} names no image of the upload."
+                row.file or table.path,
+                f"Line {row.line} of {table.path} names no image of the upload.",
             )
         for source, row in matched.items():
             _check_eyes(table, row, source)

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -113,6 +114,10 @@ def _field(column: Column, columns: Sequence[Column]) -> str | None:
 
 def _texts(column: Column, field: str) -> list[str | None]:
     values = column.values.reshape(len(column.values), -1)
+    if values.dtype.kind == "U":
+        points = np.frombuffer(values.tobytes(), values.dtype.str[0] + "u4")
+        if points.max() > sys.maxunicode:
+            raise InvalidInputError(f"{column.path} is damaged: its text is not Unicode.")
     if values.shape[1] == 1:
         values = values[:, 0]
     elif (
