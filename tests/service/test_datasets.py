@@ -8,6 +8,7 @@ from fernery.formats.arrays import write_array
 from fernery.service import packs, snapshots
 from fernery.service.inputs import Inputs
 from fernery.service.records import Idempotency
+from tests.faults.processes import eventually
 from tests.service.helpers import (
     noise,
     npz,
@@ -108,6 +109,15 @@ def test_a_stack_of_patches_is_one_blob(service, settings, order, monkeypatch):
     examples = Inputs(service._storage).dataset("p").examples
     assert examples.stack is None
     assert np.array_equal(examples.read(4321, False), patches[4322])
+
+
+def test_deleting_shrinks_the_database_too(service, settings):
+    file = settings.data_dir / "fernery.db"
+    service.datasets.create("p", uploads({"p.npz": npz(patches=noise(0, (20_000, 7, 7)))}))
+    service._storage.database.shrink()
+    full = file.stat().st_size
+    service.datasets.delete("p")
+    eventually(lambda: service._storage.database.shrink() or file.stat().st_size < full / 2)
 
 
 def test_concurrent_writers_lose_no_update(service, settings):

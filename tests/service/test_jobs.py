@@ -192,11 +192,13 @@ def test_an_evaluation_relearns_only_what_has_seen_its_images(service, dataset):
     for name, source in (("innocent", "other"), ("has-seen", "copy")):
         work(service, service.jobs.submit(training(name, source)))
     service.datasets.delete("copy")
+    work(service, service.jobs.submit(training("exported")))
+    service.descriptors.import_("imported", service.descriptors.export("exported"))
 
     request = EvaluationRequest(
         dataset="d",
-        descriptors=["lbp-8-1", "innocent", "has-seen"],
+        descriptors=["lbp-8-1", "innocent", "has-seen", "imported"],
         protocol={"name": "kfold", "folds": 3},
     )
     result = work(service, service.jobs.submit(request)).result
-    assert [entry.relearned for entry in result.descriptors] == [False, False, True]
+    assert [entry.relearned for entry in result.descriptors] == [False, False, True, True]

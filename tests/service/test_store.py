@@ -1,5 +1,4 @@
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -15,6 +14,7 @@ from fernery.store import schema
 from fernery.store.failures import BlobGoneError
 from fernery.store.storage import Storage
 from fernery.store.tables import Process
+from tests.faults.processes import eventually
 from tests.service.helpers import opened, query, settings_in, stored_blobs, two_classes, uploads
 
 
@@ -58,10 +58,7 @@ def test_a_silent_process_loses_its_drafts_and_cannot_commit_them(settings):
         key = draft.put(b"half an upload")
 
         with opened(settings.model_copy(update={"heartbeat_timeout": 0.2})):
-            deadline = time.monotonic() + 60
-            while stored_blobs(settings):
-                assert time.monotonic() < deadline
-                time.sleep(0.02)
+            eventually(lambda: not stored_blobs(settings))
         assert query(settings, select(Process.id)) == []
         with pytest.raises(BlobGoneError), silent.write() as session:
             draft.give(session, "data_1", [key])

@@ -101,5 +101,4 @@ def _insert(session: Session, rows: _Rows, renamed: dict[str, str]) -> None:
 def _queue_unfinished(session: Session, queue: Queue) -> None:
     for job in session.scalars(select(Job).where(is_active)).all():
         job.status, job.stage = "queued", "waiting for a worker"
-        for part in range(job.parts):
-            queue.add_task(session, job.id, part, part + 1, turn=part)
+        queue.add_job(session, job.id, job.parts)

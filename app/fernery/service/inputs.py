@@ -120,6 +120,12 @@ class Inputs:
             with self._storage.read() as session:
                 row = find(session, Model, ref, Descriptors.kind)
                 seen = set(split_keys(row.seen))
-            saw = any(not seen.isdisjoint(data.keys) for data in self._snapshots.values())
+            # An imported descriptor comes with no keys, but may name its data.
+            named = row.summary["spec"] and (row.summary["data"] or {}).get("fingerprint")
+            saw = any(
+                not seen.isdisjoint(data.keys)
+                or (named and not seen and named == data.examples.fingerprint)
+                for data in self._snapshots.values()
+            )
             self.pins.descriptors[ref] = _DescriptorPin(blob=row.blob, saw_inputs=saw)
         return self.pins.descriptors[ref]

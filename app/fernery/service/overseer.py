@@ -52,8 +52,9 @@ class Overseer:
         """Between tasks, keep a trainer waiting. Returns whether it is warm."""
         if self.busy.acquire(blocking=False):
             try:
-                if time.monotonic() >= self._rest_until:
-                    self._hear(patience)
+                message = self._hear(patience) if time.monotonic() >= self._rest_until else None
+                if isinstance(message, Failure):
+                    logger.warning("Replacing an idle trainer. %s", message.detail)
             finally:
                 self.busy.release()
         return self._warm

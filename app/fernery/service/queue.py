@@ -5,6 +5,7 @@ safely run twice, and a copy of the registry can queue its unfinished jobs afres
 """
 
 import math
+from collections.abc import Callable
 
 from dbos import DBOS, DBOSClient, EnqueueOptions
 from sqlalchemy.orm import Session
@@ -20,6 +21,8 @@ WORKFLOW = "run_task"
 
 _TASK_SECONDS = 5
 """Taking up a task costs a poll of the queue and a load of the inputs: small parts share one."""
+_MOST_TASKS = 100
+_ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
 def create_tables(database: Database) -> None:
@@ -28,14 +31,20 @@ def create_tables(database: Database) -> None:
 
 
 class Queue:
+    """Unlike DBOS's own calls, these fail during an outage and do not wait for its end."""
+
     def __init__(self, database: Database) -> None:
         self._client = DBOSClient(
-            system_database_engine=database.engine, application_name=APPLICATION, lazy=True
+            system_database_engine=database.engine,
+            application_name=APPLICATION,
+            lazy=True,
+            retry_connection_errors=False,
         )
 
-    def add_job(self, session: Session, job_id: str, parts: int, cost: float) -> None:
+    def add_job(self, session: Session, job_id: str, parts: int, cost: float = math.inf) -> None:
         """`cost` is in CPU seconds."""
-        tasks = min(parts, max(math.ceil(cost / _TASK_SECONDS), worker_count(session), 1))
+        worthwhile = math.ceil(min(cost / _TASK_SECONDS, _MOST_TASKS))
+        tasks = min(parts, max(worthwhile, worker_count(session), 1))
         for task in range(tasks):
             # Jobs take turns, so that a short one does not wait for all of a long one.
             first, stop = task * parts // tasks, (task + 1) * parts // tasks
@@ -49,3 +58,23 @@ class Queue:
             "priority": turn + 1,
         }
         self._client.enqueue_in_transaction(session, options, job_id, first, stop)
+
+    def busy_workers(self) -> set[str]:
+        with database_failures():
+            tasks = self._client.list_workflows(status="PENDING", load_input=False)
+        return {task.executor_id for task in tasks if task.executor_id}
+
+    def clear_ended(self, on_failure: Callable[[str, str], None]) -> None:
+        """`on_failure(job_id, cause)` hears of each task that DBOS has given up on."""
+        with database_failures():
+            ended = self._client.list_workflows(status=_ENDED, limit=500)
+            for task in ended:
+                if task.status != "SUCCESS" and task.input:
+                    cause = (
+                        repr(task.error)
+                        if task.status == "ERROR"
+                        else "Its worker died on every try."
+                    )
+                    on_failure(task.input["args"][0], cause)
+            if ended:
+                self._client.delete_workflows([task.workflow_id for task in ended])

@@ -1,7 +1,11 @@
 """Making a data folder and a database ready for use."""
 
+import fcntl
+import os
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from sqlalchemy.exc import DatabaseError
 
@@ -25,7 +29,7 @@ def migrate(settings: Settings) -> None:
             f"Cannot write to the data folder {folder}: {error.strerror}. "
             "Choose another with --data-dir or FERNERY_DATA_DIR."
         ) from None
-    with closing(Database(settings)) as database:
+    with _alone_in(folder), closing(Database(settings)) as database:
         try:
             schema.upgrade(database)
             queue.create_tables(database)
@@ -34,3 +38,14 @@ def migrate(settings: Settings) -> None:
             raise UnavailableError(
                 f"Cannot use the database {where}: {cause_of(error.__cause__)}"
             ) from None
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """SQLite does not wait its turn to set up a new file, as it does to write."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -28,9 +28,9 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.1
 _UPKEEP_SECONDS = 0.5
 _HAND_BACK_SECONDS = 5
+_RETRY_SECONDS = 3
 _DEATHS_AN_ATTEMPT = 4
 """A worker's death is seldom its job's fault, so a task may see more of them than of crashes."""
-_ENDED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
 def run_worker(settings: Settings, stopping: threading.Event | None = None) -> None:
@@ -40,20 +40,19 @@ def run_worker(settings: Settings, stopping: threading.Event | None = None) -> N
         signal.signal(number, lambda *_: stopping.set())
     migrate(settings)
     storage = Storage(settings)
-    overseer = Overseer(storage, settings, stopping)
+    overseer, tasks = Overseer(storage, settings, stopping), queue.Queue(storage.database)
     with closing(storage.database), Presence(storage, settings) as presence, closing(overseer):
         while not overseer.tend(_POLL_SECONDS):  # take no task that a warm worker could do sooner
             if stopping.wait(0.01):
                 return
         try:
-            _launch(storage, settings, overseer)
+            _launch(storage, settings, overseer, tasks)
             presence.takes_jobs = True
             presence.beat()
             logger.info("Worker ready.", extra={"worker": storage.process_id})
             while not stopping.is_set():
-                with suppress(UnavailableError), database_failures():
-                    _take_over(storage)
-                    _close_ended_tasks(storage)
+                with suppress(UnavailableError):
+                    _keep_up(storage, tasks)
                 overseer.tend()
                 stopping.wait(_UPKEEP_SECONDS)
         finally:
@@ -72,12 +71,14 @@ def main(link: Link, settings: Settings) -> None:
         stopping.set()
 
     threading.Thread(target=stop_with_parent, name="listener", daemon=True).start()
-    run_worker(settings, stopping)
+    try:
+        run_worker(settings, stopping)
+    except UnavailableError as error:
+        logger.error("The worker cannot start: %s", error)
+        stopping.wait(_RETRY_SECONDS)  # it is replaced as soon as it ends
 
 
-def _launch(storage: Storage, settings: Settings, overseer: Overseer) -> None:
-    tasks = queue.Queue(storage.database)
-
+def _launch(storage: Storage, settings: Settings, overseer: Overseer, tasks: queue.Queue) -> None:
     @DBOS.step()
     def see_through(job_id: str, first: int, stop: int) -> None:
         if not overseer.see_through(job_id, range(first, stop)):
@@ -103,23 +104,18 @@ def _launch(storage: Storage, settings: Settings, overseer: Overseer) -> None:
     DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
 
 
-def _take_over(storage: Storage) -> None:
-    """Tasks are listed before processes, so that a new worker is never taken for a dead one."""
-    claimed = DBOS.list_workflows(status="PENDING", load_input=False, load_output=False)
+def _keep_up(storage: Storage, tasks: queue.Queue) -> None:
+    """So that no job stays running forever."""
+    busy = tasks.busy_workers()  # first, so that a new worker is never taken for a dead one
     with storage.read() as session:
-        alive = {storage.process_id, *session.scalars(select(Process.id))}
-    if dead := {task.executor_id for task in claimed if task.executor_id} - alive:
-        logger.warning("Taking over from dead workers.", extra={"workers": sorted(dead)})
-        DBOS.recover_workflows(sorted(dead))
+        dead = sorted(busy - {storage.process_id, *session.scalars(select(Process.id))})
+    if dead:
+        logger.warning("Taking over from dead workers.", extra={"workers": dead})
+        with database_failures():
+            DBOS.recover_workflows(dead)
 
+    def fail(job_id: str, cause: str) -> None:
+        with storage.write() as session:
+            lifecycle.fail(session, job_id, "crashed", cause)
 
-def _close_ended_tasks(storage: Storage) -> None:
-    """A task that DBOS has given up on fails its job, so that none stays running forever."""
-    ended = DBOS.list_workflows(status=_ENDED, limit=500)
-    for task in ended:
-        if task.status != "SUCCESS" and task.input:
-            cause = repr(task.error) if task.status == "ERROR" else "Its worker died on every try."
-            with storage.write() as session:
-                lifecycle.fail(session, task.input["args"][0], "crashed", cause)
-    if ended:
-        DBOS.delete_workflows([task.workflow_id for task in ended])
+    tasks.clear_ended(fail)

@@ -30,9 +30,10 @@ class EvaluationRequest(JobRequest, EvaluationSpec):
 
     def _given(self, inputs: Inputs) -> tuple[Examples, Examples | None, dict[str, Contender]]:
         examples = inputs.dataset(self.dataset).labelled.examples
-        test = None if self.test_dataset is None else inputs.dataset(self.test_dataset)
-        contenders = {name: _contender(inputs, name) for name in self.names}
-        return examples, test.labelled.examples if test else None, contenders
+        test = None
+        if self.test_dataset is not None:
+            test = inputs.dataset(self.test_dataset).labelled.examples
+        return examples, test, {name: _contender(inputs, name) for name in self.names}
 
 
 def _contender(inputs: Inputs, name: str) -> Contender:

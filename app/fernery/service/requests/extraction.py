@@ -18,8 +18,9 @@ from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
 from fernery.formats.arrays import read_array, write_array
 from fernery.formats.outputs import csv_header, csv_row
+from fernery.learning.classify.spec import PoolingOptions
 from fernery.learning.descriptor import Descriptor
-from fernery.learning.pooling import Pooling
+from fernery.learning.pooling import Pooling, pooling_of
 from fernery.learning.progress import Progress
 from fernery.service.inputs import Inputs
 from fernery.service.records import ExtractionResult
@@ -34,7 +35,7 @@ _TRIAL_PIXELS = 1 << 20
 _SECONDS_A_PIXEL = 5e-9
 
 
-class ExtractionRequest(JobRequest, Pooling):
+class ExtractionRequest(JobRequest, PoolingOptions):
     kind = "extraction"
     files = ("features.npz", "features.csv")
 
@@ -44,7 +45,7 @@ class ExtractionRequest(JobRequest, Pooling):
     def plan(self, inputs: Inputs) -> Plan:
         data, descriptor = inputs.dataset(self.dataset), inputs.descriptor(self.descriptor)
         sizes = {(shape[0], shape[1]) for shape in data.index.shapes}
-        if self.cell and len({descriptor.length(self, size) for size in sizes}) > 1:
+        if self.cell and len({descriptor.length(self._pooling, size) for size in sizes}) > 1:
             raise InvalidInputError(
                 "With `cell`, images of different sizes give histograms of different lengths, "
                 "which fit no one table. Use `grid`."
@@ -76,7 +77,7 @@ class ExtractionRequest(JobRequest, Pooling):
     def finish(self, inputs: Inputs, parts: Parts, job_id: str) -> ExtractionResult:
         data, descriptor = inputs.dataset(self.dataset), inputs.descriptor(self.descriptor)
         npz, csv = (f"/v1/jobs/{job_id}/files/{name}" for name in self.files)
-        layout = descriptor.layout(self, _first_size(inputs, self.dataset))
+        layout = descriptor.layout(self._pooling, _first_size(inputs, self.dataset))
         length = self._length(inputs)
         return ExtractionResult(images=len(data), length=length, layout=layout, npz=npz, csv=csv)
 
@@ -84,15 +85,21 @@ class ExtractionRequest(JobRequest, Pooling):
         write = _write_csv if name.endswith(".csv") else _write_npz
         return write(map(_unpack, parts()), ExtractionResult(**result))
 
+    @property
+    def _pooling(self) -> Pooling:
+        return pooling_of(**self.pooling_given)
+
     def _histogram(self, data: Snapshot, descriptor: Descriptor, row: int) -> Array:
         try:
             array = data.read(row, descriptor.color)
-            return descriptor.pool(Features(array) if data.features else array, self)
+            return descriptor.pool(Features(array) if data.features else array, self._pooling)
         except InvalidInputError as error:
             raise type(error)(f"{data.index.names[row]}: {error}", code=error.code) from None
 
     def _length(self, inputs: Inputs) -> int:
-        return inputs.descriptor(self.descriptor).length(self, _first_size(inputs, self.dataset))
+        return inputs.descriptor(self.descriptor).length(
+            self._pooling, _first_size(inputs, self.dataset)
+        )
 
     def _items_a_part(self, inputs: Inputs) -> int:
         by_output = _PART_BYTES // (self._length(inputs) * _VALUE_BYTES)
