@@ -55,7 +55,7 @@ def calibrate(outputs: Array, classes: Array) -> Calibration:
         )
 
     start = np.append(5.0, np.zeros(inputs.shape[1] * count))
-    bounds = None if mixes else [(1, None)]
+    bounds = None if mixes else [(0.1, None)]
     options = {"maxiter": 60, "ftol": 1e-5}
     best = minimize(
         loss_and_slope, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options

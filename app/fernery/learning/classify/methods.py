@@ -48,7 +48,7 @@ def _svm(rows: Rows) -> Linear:
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")
-        svm = LinearSVC(C=1, loss="hinge", tol=0.01, random_state=0)
+        svm = LinearSVC(C=1, loss="hinge", tol=0.1, random_state=0)  # the tolerance of LIBLINEAR
         svm.fit(csr_matrix(rows.vectors, dtype=np.float64), rows.classes)
     signs = np.array([-1, 1] if len(svm.classes_) == 2 else [1])
     weights = (signs[:, None] * svm.coef_).astype(np.float32, order="C")
