@@ -4,6 +4,8 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+
 .PHONY: run demo test test-all lint bench models setup
 
 run: $(READY)
@@ -34,7 +36,7 @@ models: $(READY)
 setup: $(READY)
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --frozen --all-extras --python $(PYTHON)
+	$(UV) sync --frozen --all-extras --python .tools/bin/python
 	$(BIN)/python -m compileall -q app
 	touch $@
 

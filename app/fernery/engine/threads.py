@@ -3,8 +3,9 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +23,7 @@ class _Role(threading.local):
 
 
 _role = _Role()
+_sharers: set[int] = set()
 
 
 @cache
@@ -41,7 +43,17 @@ def thread_count() -> int:
 
 def free_threads() -> int:
     """The threads that a `thread_map` from here would use: one, inside another."""
-    return 1 if _role.mapping else thread_count()
+    return 1 if _role.mapping else max(1, thread_count() // max(1, len(_sharers)))
+
+
+@contextmanager
+def sharing_cores() -> Iterator[None]:
+    """Mark one of several tasks that run at once. Splitting each further would only cost time."""
+    _sharers.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        _sharers.discard(threading.get_ident())
 
 
 @cache

@@ -20,7 +20,7 @@ Eyes = tuple[float, float, float, float]
 
 def pixel_key(image: Array) -> str:
     """A name for an image's content, the same in any file that stores these pixels."""
-    digest = xxhash.xxh3_128(f"{image.shape}{image.dtype}".encode())
+    digest = xxhash.xxh3_128(f"{image.shape}{image.dtype.str}".encode())
     digest.update(np.ascontiguousarray(image).data)
     return digest.hexdigest()
 
@@ -86,8 +86,8 @@ class Examples:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for two sets of the same images and labels, in any order."""
-        pairs = sorted(zip(self.keys, self.labels or [""] * self.count, strict=True))
-        return xxhash.xxh3_128_hexdigest(repr(pairs).encode())
+        lines = map(str.__add__, self.keys, self.labels) if self.labels else self.keys
+        return xxhash.xxh3_128_hexdigest("\n".join(sorted(lines)).encode(errors="surrogatepass"))
 
     @cached_property
     def classes(self) -> list[str]:
