@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from fernery.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
 from fernery.formats.arrays import write_array
-from fernery.service import packs, snapshots
+from fernery.service import packs
 from fernery.service.inputs import Inputs
 from fernery.service.records import Idempotency
 from tests.faults.processes import eventually
@@ -95,20 +96,16 @@ def test_deleting_frees_the_disk_and_the_name(service, settings):
 
 
 @pytest.mark.parametrize("order", "CF")
-def test_a_stack_of_patches_is_one_blob(service, settings, order, monkeypatch):
+def test_a_stack_of_patches_is_one_blob(service, settings, order):
     patches, labels = np.array(noise(0, (5000, 7, 7)), order=order), np.arange(5000) % 10
     dataset = service.datasets.create("p", uploads({"p.npz": npz(patches=patches, labels=labels)}))
     assert (dataset.items, dataset.classes["7"], len(stored_blobs(settings))) == (5000, 500, 1)
     service.datasets.remove_item("p", service.datasets.items("p").items[0].id)
 
-    examples = Inputs(service._storage).dataset("p").examples
+    examples = replace(Inputs(service._storage).dataset("p"), stackable=True).examples
     assert np.array_equal(examples.stack, patches[1:])
-    assert examples.labels == [str(label) for label in labels[1:]]
-
-    monkeypatch.setattr(snapshots, "_LARGEST_STACK", 1000)
-    examples = Inputs(service._storage).dataset("p").examples
-    assert examples.stack is None
     assert np.array_equal(examples.read(4321, False), patches[4322])
+    assert examples.labels == [str(label) for label in labels[1:]]
 
 
 def test_deleting_shrinks_the_database_too(service, settings):

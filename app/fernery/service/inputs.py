@@ -113,7 +113,7 @@ class Inputs:
                     features=row.kind == "features",
                     packs=[pack.blob for pack in packs],
                 )
-        return Snapshot.of(self._storage.blobs, packs, pin.features)
+        return Snapshot.of(self._storage.blobs, packs, pin.features, stackable=bool(self._job_id))
 
     def _pin(self, ref: str) -> _DescriptorPin:
         if ref not in self.pins.descriptors:

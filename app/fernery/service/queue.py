@@ -16,9 +16,9 @@ from fernery.store.presence import worker_count
 APPLICATION = "fernery"
 VERSION = "1"
 """Pinned, or DBOS would strand the running jobs at each upgrade."""
-QUEUE = "tasks"
 WORKFLOW = "run_task"
 
+_QUEUE = "tasks"
 _TASK_SECONDS = 5
 """Taking up a task costs a poll of the queue and a load of the inputs: small parts share one."""
 _MOST_TASKS = 100
@@ -41,6 +41,10 @@ class Queue:
             retry_connection_errors=False,
         )
 
+    def declare(self) -> None:
+        with database_failures():
+            self._client.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
+
     def add_job(self, session: Session, job_id: str, parts: int, cost: float = math.inf) -> None:
         """`cost` is in CPU seconds."""
         worthwhile = math.ceil(min(cost / _TASK_SECONDS, _MOST_TASKS))
@@ -52,7 +56,7 @@ class Queue:
 
     def add_task(self, session: Session, job_id: str, first: int, stop: int, turn: int = 0) -> None:
         options: EnqueueOptions = {
-            "queue_name": QUEUE,
+            "queue_name": _QUEUE,
             "workflow_name": WORKFLOW,
             "app_version": VERSION,
             "priority": turn + 1,

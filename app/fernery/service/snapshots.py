@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Self, TypeVar, cast
@@ -36,19 +36,22 @@ class Snapshot:
     index: Index
     blobs: Sequence[str]
     keys: Sequence[str]
+    stackable: bool = False
+    """Whether `examples` may load patches at once, which only checking a request has no use for."""
 
     @classmethod
-    def of(cls, store: Blobs, packs: Sequence[Pack], features: bool) -> Self:
+    def of(cls, store: Blobs, packs: Sequence[Pack], features: bool, stackable: bool) -> Self:
         index = Index.join([Index.from_bytes(pack.index) for pack in packs])
         blobs = [pack.blob for pack in packs for _ in range(pack.counts["items"])]
-        return cls(store, features, index, blobs, split_keys(b"".join(p.keys for p in packs)))
+        keys = split_keys(b"".join(pack.keys for pack in packs))
+        return cls(store, features, index, blobs, keys, stackable)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def pick(self, rows: Sequence[int]) -> Self:
         blobs, keys = [self.blobs[row] for row in rows], [self.keys[row] for row in rows]
-        return type(self)(self.store, self.features, self.index.pick(rows), blobs, keys)
+        return replace(self, index=self.index.pick(rows), blobs=blobs, keys=keys)
 
     def where(self, wanted: Sequence[bool]) -> Self:
         """The wanted items or, if there is none, all."""
@@ -78,7 +81,7 @@ class Snapshot:
             names=index.names,
             known_keys=self.keys,
             shapes=index.shapes,
-            stack=self._stack(),
+            stack=self._stack() if self.stackable else None,
             features=self.features,
         )
 

@@ -1,5 +1,6 @@
 """The process that does a worker's tasks: warm, low in priority, and safe to kill."""
 
+import gc
 import logging
 import os
 import queue
@@ -79,6 +80,7 @@ def main(link: Link, settings: Settings, worker_id: str) -> None:
 
     runner = TaskRunner(settings, worker_id)
     runner.warm()
+    gc.freeze()  # or each collection during a job would walk all of numba's objects
     worker.say(Ready())
     while True:
         task = worker.tasks.get()

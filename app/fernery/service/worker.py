@@ -25,8 +25,7 @@ from fernery.store.tables import Process
 
 logger = logging.getLogger(__name__)
 
-_POLL_SECONDS = 0.1
-_UPKEEP_SECONDS = 0.5
+_UPKEEP_SECONDS = 1
 _HAND_BACK_SECONDS = 5
 _RETRY_SECONDS = 3
 _DEATHS_AN_ATTEMPT = 4
@@ -42,8 +41,8 @@ def run_worker(settings: Settings, stopping: threading.Event | None = None) -> N
     storage = Storage(settings)
     overseer, tasks = Overseer(storage, settings, stopping), queue.Queue(storage.database)
     with closing(storage.database), Presence(storage, settings) as presence, closing(overseer):
-        while not overseer.tend(_POLL_SECONDS):  # take no task that a warm worker could do sooner
-            if stopping.wait(0.01):
+        while not overseer.tend(patience=0.1):  # take no task that a warm worker could do sooner
+            if stopping.wait(0.02):
                 return
         try:
             _launch(storage, settings, overseer, tasks)
@@ -99,9 +98,9 @@ def _launch(storage: Storage, settings: Settings, overseer: Overseer, tasks: que
         "log_level": "WARNING",
         "sys_db_pool_size": 5,
     }
+    tasks.declare()  # first: DBOS looks for new queues only once a second
     DBOS(config=config)
     DBOS.launch()
-    DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
 
 
 def _keep_up(storage: Storage, tasks: queue.Queue) -> None:
