@@ -38,6 +38,7 @@ CLUTTER = {
     "set/.DS_Store": b"\0\0\0\1Bud1",
     "set/elm/Thumbs.db": b"\xd0\xcf",
     "set/README": b"Trees",
+    "set/notes.docx": zipped(images("word/media/figure.png")),
     "set/sizes.csv": b"file,bytes\n1.png,100\n",
 }
 TREES = {
@@ -78,6 +79,7 @@ def test_zip_names_without_the_unicode_flag(encoding):
         ("train/1.png test/1.png", ["--train", "--test"]),
         ("train/1.png car/1.png", ["train--", "car--"]),
         ("train/1.png", ["train--"]),
+        ("oak/images/1.png elm/images/1.png", ["oak--", "elm--"]),
         ("oak/train/1.png elm/test/1.png", ["oak--train", "elm--test"]),
         ("cover.png a/oak/1.png a/elm/1.png", ["--", "oak--", "elm--"]),
     ],

@@ -30,6 +30,9 @@ _TAR_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
 }
 _ARCHIVE_SIGNATURES = (*_ZIP_SIGNATURES, *_TAR_COMPRESSIONS)
 _ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
+WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+# These are zips too, but their pictures are not the user's images.
+_DOCUMENT_SUFFIXES = (*WORKBOOK_SUFFIXES, ".docx", ".pptx", ".odt", ".odp", ".pages", ".key")
 _DAMAGE = (
     *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
     *(EOFError, OSError, ValueError, OverflowError, NotImplementedError, RecursionError),
@@ -102,7 +105,7 @@ def members(uploads: Iterable[Upload], allowance: Allowance) -> Iterator[Member]
         upload.file.seek(0)
         start = upload.file.read(_START_SIZE)
         upload.file.seek(0)
-        if not is_archive(start):
+        if not is_archive(start) or upload.name.lower().endswith(_DOCUMENT_SUFFIXES):
             allowance.spend(size)
             yield Member(clean_path(upload.name), size, start, upload.file)
             continue

@@ -13,7 +13,7 @@ from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError
 from fernery.formats import arrays, labelling, patches
-from fernery.formats.archives import Allowance, Member, Upload, members
+from fernery.formats.archives import WORKBOOK_SUFFIXES, Allowance, Member, Upload, members
 from fernery.formats.images import decode_frames, looks_like_image
 from fernery.formats.items import Contents, Item, Skipped, Source, Stored
 from fernery.formats.label_tables import NotLabelsError, read_rows
@@ -26,7 +26,6 @@ __all__ = ["Contents", "Item", "Skipped", "read_dataset"]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", "labels.txt")
 _TABLE_BYTES_A_FILE = 256
-_WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
 class _File(NamedTuple):
@@ -99,7 +98,7 @@ class _Reader(Generic[Stored]):
 
     def _files(self, uploads: Iterable[Upload]) -> Iterator[_File]:
         """The files to decode. Everything else is dealt with on the way."""
-        for member in map(_named_for_its_npz, members(self._usable(uploads), self._allowance)):
+        for member in map(_named_for_its_npz, members(uploads, self._allowance)):
             with naming(member.name):
                 is_array = member.start.startswith(arrays.NPY_SIGNATURE)
                 header = arrays.read_header(member.start) if is_array else None
@@ -113,16 +112,6 @@ class _Reader(Generic[Stored]):
                     self._add_stack(member)
                 else:
                     yield _File(self._new_source(member), member.read_whole(self._limits))
-
-    def _usable(self, uploads: Iterable[Upload]) -> Iterator[Upload]:
-        """A workbook is a zip too, but of nothing that we read."""
-        for upload in uploads:
-            if not upload.name.lower().endswith(_WORKBOOK_SUFFIXES):
-                yield upload
-            elif "/" in (name := clean_path(upload.name)):
-                self.skipped.append(Skipped(name, "It is a workbook. Labels are read from CSV."))
-            else:
-                raise UnsupportedFormatError(f"{name} is a workbook. Save its labels as CSV.")
 
     def _add_column(self, member: Member, header: arrays.Header) -> None:
         self._limits.check("max_items", max(header.shape, default=1), "The array", "values")
@@ -207,6 +196,10 @@ def _reason_to_skip(member: Member) -> str | None:
         return "It is a hidden or system file."
     if member.obstacle:
         return member.obstacle
+    if member.name.lower().endswith(WORKBOOK_SUFFIXES):
+        if not member.in_folder:
+            raise UnsupportedFormatError("It is a workbook. Save its labels as CSV.")
+        return "It is a workbook. If it holds labels, save them as CSV."
     if member.in_folder and not (_is_table(member) or looks_like_image(member.name, member.start)):
         return "It is not an image in a known format."
     return None

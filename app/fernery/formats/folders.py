@@ -33,6 +33,8 @@ def places(paths: Sequence[str], known_labels: Collection[str] = ()) -> list[Pla
             break
 
     second_names = {chain[1] for chain in folders if len(chain) > 1}
+    if second_names == {"images"}:  # the same in every class, so not a group
+        folders = [chain[:1] + chain[2:] for chain in folders]
     if not any(splits) and len(second_names) > 1 and all(map(split_named, second_names)):
         splits = [split_named(chain[1]) if len(chain) > 1 else None for chain in folders]
         folders = [chain[:1] + chain[2:] for chain in folders]
