@@ -23,7 +23,13 @@ def examples(page):
     return [(kind, code) for kind, code in blocks if kind == "python" or RUNNABLE.search(code)]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)]
+PAGES = [
+    pytest.param(
+        page, id=page.name, marks=() if page.stem in ("README", "api") else pytest.mark.slow
+    )
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if examples(page)
+]
 
 
 def test_every_route_and_option_is_documented(client):
@@ -65,7 +71,7 @@ def run_shell(code, variables):
     return dict(line.split("=", 1) for line in Path(".variables").read_text().split("\0") if line)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES)
 def test_the_examples_work(page, new_registry, tmp_path, monkeypatch):
     for folder in ("app", "models"):  # as at the repository's root, which stays clean
         (tmp_path / folder).symlink_to(ROOT / folder)

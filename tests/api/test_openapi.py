@@ -56,6 +56,7 @@ def test_every_response_is_typed(operations):
         assert list(operation["responses"]["4XX"]["content"]) == ["application/problem+json"]
 
 
+@pytest.mark.slow
 def test_the_examples_work(server, operations):
     examples = [
         (operation["path"], example["value"])

@@ -24,8 +24,9 @@ def test_the_main_job(server, client):
     # As `curl -d` sends it: with the wrong Content-Type.
     body = b'{"name": "main", "dataset": "main", "spec": {"support": 5, "depth": 6}}'
     headers = {"content-type": "application/x-www-form-urlencoded"}
-    submitted = ok(client.post("/v1/descriptors", content=body, headers=headers), 202)
-    job = client.get(submitted.headers["location"], params={"wait": 300}).json()
+    submitted = ok(client.post("/v1/descriptors?wait=300", content=body, headers=headers), 202)
+    job = submitted.json()
+    assert client.get(submitted.headers["location"]).json() == job
     assert (job["status"], job["progress"], job["error"]) == ("succeeded", 1, None)
     assert job["result"] == client.get("/v1/descriptors/main").json()
     refused(client.post("/v1/descriptors", content=body), 409, "main")

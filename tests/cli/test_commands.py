@@ -123,5 +123,5 @@ def test_a_failure_names_its_cause_and_writes_nothing(tmp_path, monkeypatch, arg
 def test_the_demo_runs_apart_from_the_user_s_registry(tmp_path):
     done = run("demo", data_dir=tmp_path, database_url=f"sqlite:///{tmp_path}/mine.db")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("curl ") == 8 and "12 of 12 are right" in done.stdout
+    assert done.stdout.count("curl ") == 6 and "12 of 12 are right" in done.stdout
     assert not list(tmp_path.iterdir())

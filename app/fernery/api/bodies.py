@@ -7,17 +7,16 @@ All the files of a body share one spool, in memory while it is small and on disk
 import asyncio
 import io
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from tempfile import SpooledTemporaryFile
 from typing import IO, BinaryIO, Self, cast
 
 import xxhash
 from fastapi import Request
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
 
+from fernery.api.forms import FormReader
 from fernery.api.problems import RefusalError
-from fernery.errors import InvalidInputError, TooLargeError
+from fernery.errors import TooLargeError
 from fernery.formats.uploads import Upload
 from fernery.settings import Settings
 
@@ -26,9 +25,6 @@ PATIENCE_SECONDS = 60
 
 _BLOCK, _MOST_MEMORY = 1 << 20, 16 << 20
 _SLIGHT_BYTES, _SLIGHT_PARTS = 1 << 17, 6
-_MOST_FIELDS = 100
-_LONGEST_FIELD = 4096
-_FILE_FIELDS = {"files": "files", "file": "files", "files[]": "files", "mask": "mask"}
 
 
 async def limited_chunks(request: Request, settings: Settings, limit: str) -> AsyncIterator[bytes]:
@@ -58,9 +54,10 @@ async def limited_chunks(request: Request, settings: Settings, limit: str) -> As
 class Body:
     """`receive` it on the event loop, then `finish` it on the thread that will read it."""
 
-    def __init__(self, content_type: str, settings: Settings, *, waiting: bool) -> None:
+    def __init__(self, headers: Mapping[str, str], settings: Settings, *, waiting: bool) -> None:
         """A body that is `waiting` its turn may take less memory than one about to be read."""
-        self._memory = _BLOCK if waiting else _MOST_MEMORY
+        fits = int(headers.get("content-length", 0)) <= _MOST_MEMORY
+        self._memory = _MOST_MEMORY if fits and not waiting else _BLOCK
         self.fields: list[tuple[str, str]] = []
         self.uploads: list[Upload] = []
         self.masks: list[Upload] = []
@@ -69,13 +66,15 @@ class Body:
         self._reading = threading.Lock()
         self._pending: list[bytes] = []
         self._received = 0
+        content_type = headers.get("content-type", "")
         is_form = content_type.lower().startswith("multipart/form-data")
-        self._form = _FormReader(self, self._spool, content_type) if is_form else None
+        self._form = FormReader(content_type, self._spool, self._add_file) if is_form else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: object) -> None:
+        self._form = None  # it refers back here, and would keep the files until a collection
         self._spool.close()
 
     async def receive(self, chunks: AsyncIterator[bytes]) -> None:
@@ -97,24 +96,13 @@ class Body:
         if self._form:
             self._flush()
             self._form.check_ended()
+            self.fields = self._form.fields
         elif self._received > self._memory:
             self._flush()
-            self.add_file("files", "", 0)
+            self._add_file("", 0, is_mask=False)
         elif self._received:
             self.uploads.append(Upload("", io.BytesIO(b"".join(self._pending))))
             self._pending.clear()
-
-    def add_file(self, field: str, name: str, start: int) -> None:
-        """Name what has been spooled since `start`."""
-        if field not in _FILE_FIELDS:
-            raise InvalidInputError(f"Send files in the form field 'files', not {field!r}.")
-        files = self.masks if _FILE_FIELDS[field] == "mask" else self.uploads
-        if len(files) == self._max_files:
-            raise TooLargeError(
-                f"The form is over the limit of {self._max_files:,} files (FERNERY_MAX_FILES)."
-            )
-        span = _Span(self._spool, self._reading, start, self._spool.tell() - start)
-        files.append(Upload(name, cast(BinaryIO, span)))
 
     def digest(self) -> str:
         """Of the files' names and content, and so the same under any form boundary."""
@@ -126,90 +114,20 @@ class Body:
             upload.file.seek(0)
         return digest.hexdigest()
 
+    def _add_file(self, name: str, start: int, is_mask: bool) -> None:
+        """Name what has been spooled since `start`."""
+        files = self.masks if is_mask else self.uploads
+        if len(files) == self._max_files:
+            raise TooLargeError(
+                f"The form is over the limit of {self._max_files:,} files (FERNERY_MAX_FILES)."
+            )
+        span = _Span(self._spool, self._reading, start, self._spool.tell() - start)
+        files.append(Upload(name, cast(BinaryIO, span)))
+
     def _flush(self) -> None:
         for chunk in self._pending:
             (self._form or self._spool).write(chunk)
         self._pending.clear()
-
-
-class _FormReader:
-    """Sorts the parts of a form into a body's fields and files."""
-
-    def __init__(self, body: Body, spool: IO[bytes], content_type: str) -> None:
-        self._body, self._spool = body, spool
-        self._header = bytearray()
-        self._disposition: dict[bytes, bytes] = {}
-        self._text: bytearray | None = None
-        self._start = 0
-        self._ended = False
-        if not (boundary := parse_options_header(content_type)[1].get(b"boundary")):
-            raise _malformed("its Content-Type gives no boundary")
-        try:
-            self._parser = MultipartParser(
-                boundary,
-                {
-                    "on_header_field": self._on_header_text,
-                    "on_header_value": self._on_header_text,
-                    "on_header_end": self._on_header_end,
-                    "on_headers_finished": self._on_headers_finished,
-                    "on_part_data": self._on_part_data,
-                    "on_part_end": self._on_part_end,
-                    "on_end": self._on_end,
-                },
-            )
-        except FormParserError as failure:
-            raise _malformed(str(failure)) from None
-
-    def write(self, chunk: bytes) -> None:
-        try:
-            self._parser.write(chunk)
-        except FormParserError as failure:
-            raise _malformed(str(failure)) from None
-
-    def check_ended(self) -> None:
-        if not self._ended:
-            raise _malformed("it is cut off before its last boundary")
-
-    def _parameter(self, name: bytes) -> str:
-        return self._disposition.get(name, b"").decode(errors="replace")
-
-    def _on_header_text(self, data: bytes, start: int, end: int) -> None:
-        self._header += data[start:end]
-
-    def _on_header_end(self) -> None:
-        if self._header.lower().startswith(b"content-disposition"):
-            self._disposition = parse_options_header(bytes(self._header))[1]
-        self._header.clear()
-
-    def _on_headers_finished(self) -> None:
-        is_file = b"filename" in self._disposition or self._parameter(b"name") in _FILE_FIELDS
-        self._text = None if is_file else bytearray()
-        self._start = self._spool.tell()
-
-    def _on_part_data(self, data: bytes, start: int, end: int) -> None:
-        if self._text is None:
-            self._spool.write(memoryview(data)[start:end])
-        elif len(self._text) + end - start <= _LONGEST_FIELD:
-            self._text += data[start:end]
-        else:
-            raise _malformed(f"{self._parameter(b'name')!r} is over {_LONGEST_FIELD} bytes long")
-
-    def _on_part_end(self) -> None:
-        field, filename = self._parameter(b"name"), self._parameter(b"filename")
-        if self._text is not None:
-            if len(self._body.fields) == _MOST_FIELDS:
-                raise _malformed(f"it has over {_MOST_FIELDS} text fields")
-            self._body.fields.append((field, self._text.decode(errors="replace")))
-        elif filename or self._spool.tell() > self._start:  # not a browser's empty file input
-            self._body.add_file(field, filename, self._start)
-        self._disposition = {}
-
-    def _on_end(self) -> None:
-        self._ended = True
-
-
-def _malformed(reason: str) -> RefusalError:
-    return RefusalError(400, "malformed_form", f"The form cannot be read: {reason}.")
 
 
 class _Span(io.BufferedIOBase):

@@ -158,8 +158,7 @@ class Route(APIRoute):
 
         async def handle(request: Request) -> Response:
             call = kind(request)
-            content_type = call.headers.get("content-type", "")
-            call.files = Body(content_type, call.settings, waiting=call.lane.is_full)
+            call.files = Body(call.headers, call.settings, waiting=call.lane.is_full)
             with call.files, call.lane:
                 call.lap()
                 await call.files.receive(limited_chunks(call, call.settings, kind.limit))

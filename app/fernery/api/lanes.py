@@ -9,6 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from fernery.api import metrics
+from fernery.engine.threads import sharing_cores
 from fernery.errors import UnavailableError
 from fernery.settings import Settings
 
@@ -56,7 +57,8 @@ class Lane:
         return timed() if kind in self._quick else await self._on_thread(timed)
 
     def _on_thread(self, work: Callable[[], Result]) -> Awaitable[Result]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, work)
+        shared = partial(_sharing_cores, work)
+        return asyncio.get_running_loop().run_in_executor(self._threads, copy_context().run, shared)
 
     def _timed(self, work: Callable[[], Result], kind: Hashable) -> Result:
         started = time.thread_time()
@@ -66,3 +68,8 @@ class Lane:
         was_quick = time.thread_time() - started < _QUICK_SECONDS
         (self._quick.add if was_quick else self._quick.discard)(kind)
         return result
+
+
+def _sharing_cores(work: Callable[[], Result]) -> Result:
+    with sharing_cores():
+        return work()

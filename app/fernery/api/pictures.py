@@ -11,6 +11,7 @@ from fernery.errors import InvalidInputError, NotFoundError
 from fernery.learning.descriptor import Descriptor
 
 _PATCHES_AN_IMAGE = 64
+_LARGEST_TILE = 32
 
 
 def thumbnail(image: Array, size: int) -> Array:
@@ -28,6 +29,8 @@ def typical_patches(
     """The mean patch of a code, then the `count` patches most like that mean."""
     if member >= len(descriptor.members):
         raise InvalidInputError(f"There is no member {member}.", code="unknown_member")
+    if not descriptor.reads_pixels:
+        raise InvalidInputError("This descriptor reads your own features, and has no patches.")
     alone = descriptor.select([member])
     found = [patch for image in images for patch in _patches_of(alone, code, image)]
     if not found:
@@ -60,7 +63,7 @@ def _window(axis: Axis, position: int, pixels: int) -> slice:
     side = axis.pixels_for(1)
     start = round(axis.first + position * axis.step - (side - 1) / 2)
     start = min(max(start, 0), pixels - side)
-    return slice(start, start + side)
+    return slice(start, start + side, -(-side // _LARGEST_TILE))
 
 
 def _stretched(pixels: Array) -> Array:

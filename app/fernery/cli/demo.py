@@ -76,7 +76,7 @@ def _heading(text: str) -> None:
 
 
 class _Caller:
-    """Makes calls, and prints the curl command that would make each."""
+    """Makes calls, and prints a curl command to the same effect."""
 
     def __init__(self, client: "httpx.Client") -> None:
         self._client = client
@@ -91,9 +91,8 @@ class _Caller:
 
     def run(self, route: str, **body: Any) -> Any:
         """Submit a job, watch it, and give its result."""
-        self._show(route, "-d", json.dumps(body))
-        job = self._post(route, json=body).json()
-        self._show(f"/v1/jobs/{job['id']}?wait=60")
+        self._show(f"{route}?wait=300", "-d", json.dumps(body))
+        job = self._post(route, json=body).json()  # without waiting, so as to show progress
         with progress_bar(job["kind"].capitalize()) as progress:
             while job["status"] in ("queued", "running"):
                 progress(job["progress"], job["stage"] or "")

@@ -8,7 +8,7 @@ from fernery.api.calls import Call, ModelFileCall, Route
 from fernery.api.openapi import IDEMPOTENT, Cursor, Limit, Ref, examples, gives, takes_file
 from fernery.api.options import ImportOptions
 from fernery.api.replies import attachment, reply
-from fernery.api.routes.jobs import submit
+from fernery.api.routes.jobs import Wait, submit
 from fernery.service.records import ClassifierRecord, JobRecord, Page
 from fernery.service.requests import ClassifierRequest
 
@@ -21,11 +21,11 @@ _EXAMPLES = examples(
 
 
 @router.post("", status_code=202, openapi_extra=IDEMPOTENT)
-def create_classifier(
-    call: Call, request: Annotated[ClassifierRequest, _EXAMPLES], response: Response
+async def create_classifier(
+    call: Call, request: Annotated[ClassifierRequest, _EXAMPLES], response: Response, wait: Wait = 0
 ) -> JobRecord:
     """Start a job that fits a classifier. What is left out is chosen by cross-validation."""
-    return submit(call, request, response)
+    return await submit(call, request, response, wait)
 
 
 @router.post(

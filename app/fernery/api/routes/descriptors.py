@@ -20,7 +20,7 @@ from fernery.api.openapi import (
 from fernery.api.options import ImportOptions
 from fernery.api.pictures import typical_patches
 from fernery.api.replies import attachment, reply
-from fernery.api.routes.jobs import submit
+from fernery.api.routes.jobs import Wait, submit
 from fernery.engine.arrays import Array
 from fernery.errors import NotFoundError
 from fernery.formats.images import decode
@@ -58,11 +58,11 @@ _EXAMPLES = examples(
 
 
 @router.post("", status_code=202, openapi_extra=IDEMPOTENT)
-def create_descriptor(
-    call: Call, request: Annotated[DescriptorRequest, _EXAMPLES], response: Response
+async def create_descriptor(
+    call: Call, request: Annotated[DescriptorRequest, _EXAMPLES], response: Response, wait: Wait = 0
 ) -> JobRecord:
     """Start a job that learns a descriptor. Leave `dataset` out where nothing is learned."""
-    return submit(call, request, response)
+    return await submit(call, request, response, wait)
 
 
 @router.post(

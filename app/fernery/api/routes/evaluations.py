@@ -25,11 +25,11 @@ _EXAMPLES = examples(
 
 
 @router.post("", status_code=202, openapi_extra=IDEMPOTENT)
-def create_evaluation(
-    call: Call, request: Annotated[EvaluationRequest, _EXAMPLES], response: Response
+async def create_evaluation(
+    call: Call, request: Annotated[EvaluationRequest, _EXAMPLES], response: Response, wait: Wait = 0
 ) -> JobRecord:
     """Start a job that scores descriptors, or specs to learn, on the same splits."""
-    return submit(call, request, response)
+    return await submit(call, request, response, wait)
 
 
 @router.get("")

@@ -16,11 +16,11 @@ _EXAMPLES = examples(grid={"dataset": "samples", "descriptor": "lbp-8-2-u2", "gr
 
 
 @router.post("", status_code=202, openapi_extra=IDEMPOTENT)
-def create_extraction(
-    call: Call, request: Annotated[ExtractionRequest, _EXAMPLES], response: Response
+async def create_extraction(
+    call: Call, request: Annotated[ExtractionRequest, _EXAMPLES], response: Response, wait: Wait = 0
 ) -> JobRecord:
     """Start a job whose result links to every item's histogram, as `.npz` and as `.csv`."""
-    return submit(call, request, response)
+    return await submit(call, request, response, wait)
 
 
 @router.get("")

@@ -27,10 +27,11 @@ Wait = Annotated[
 _POLL_SECONDS = 0.02, 0.5
 
 
-def submit(call: Call, request: JobRequest, response: Response) -> JobRecord:
-    job = call.service.jobs.submit(request, call.once(request.model_dump_json))
+async def submit(call: Call, request: JobRequest, response: Response, wait: float) -> JobRecord:
+    once = call.once(request.model_dump_json)
+    job = await run_in_threadpool(call.service.jobs.submit, request, once)
     response.headers["Location"] = f"{router.prefix}/{job.id}"
-    return job
+    return await watch(call, job.id, wait) if wait else job
 
 
 async def watch(call: Call, job_id: str, wait: float, kind: JobKind | None = None) -> JobRecord:
