@@ -17,15 +17,22 @@ export function urlOf({ path, query = {} }) {
   return url.href;
 }
 
-/** JSON, or a Blob if the request names an `output` file. A refusal throws, with its `code`. */
+/**
+ * JSON or, if the request names an `output` file, a Blob with a `header(name)` method.
+ * A refusal throws, with its `code`.
+ */
 export async function send(request, options = {}) {
   const key = sessionStorage.getItem(KEY);
-  const { status, response } = await exchange(request, key, options);
+  const reply = await exchange(request, key, options);
+  const { status, response } = reply;
   if (status === 401) {
     if (sessionStorage.getItem(KEY) === key) await (asking ??= askForKey(key !== null));
     return send(request, options);
   }
-  if (status < 300 && (request.output || status === 204)) return response;
+  if (status === 204) return null;
+  if (status < 300 && request.output) {
+    return Object.assign(response, { header: (name) => reply.getResponseHeader(name) });
+  }
   const text = await response.text();
   options.signal?.throwIfAborted();
   if (status < 300) return JSON.parse(text);

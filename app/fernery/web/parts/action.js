@@ -43,7 +43,11 @@ export function action() {
 }
 
 function curlBox(request) {
-  const code = h("code", { tabindex: 0 }, curlLine(request));
+  const code = h(
+    "code",
+    { tabindex: 0, onfocus: () => code.classList.add("open") },
+    curlLine(request),
+  );
   const copy = button("Copy", async () => {
     getSelection().selectAllChildren(code); // over plain HTTP there is no clipboard to write to
     await navigator.clipboard?.writeText(code.textContent);

@@ -13,6 +13,9 @@ export function field(label, control) {
 
 export const row = (...children) => h("div", { class: "row" }, children);
 
+/** Buttons that stay on one line when their row wraps. */
+export const together = (...children) => h("div", { class: "together" }, children);
+
 /** `options` maps each value to its text. */
 export const select = (name, options, attributes = {}) =>
   setOptions(h("select", { name, ...attributes }), Object.entries(options));
@@ -42,7 +45,7 @@ export function picker(kind, label) {
   return { element: field(label, control), update };
 }
 
-export function deleteButton(kind, outcome) {
+export function deleteButton(kind, outcome, label = "Delete") {
   const remove = () => {
     const { name } = chosen(kind);
     if (!confirm(`Delete ${name}? This cannot be undone.`)) return;
@@ -51,5 +54,5 @@ export function deleteButton(kind, outcome) {
       await reload();
     });
   };
-  return button("Delete", remove, { class: "danger" });
+  return button(label, remove, { class: "danger" });
 }

@@ -18,16 +18,18 @@ export function jobList(kinds, { title, summary, onsuccess }) {
   const list = h("ul", { class: "jobs" });
   const earlier = action();
   const shown = new Set();
+  const itemOf = (job) => jobItem(job, title(job), summary, onsuccess);
 
-  function add(job, place = "prepend") {
-    if (shown.has(job.id)) return;
+  function add(job) {
     shown.add(job.id);
-    list[place](jobItem(job, title(job), summary, onsuccess));
+    list.prepend(itemOf(job));
+    list.firstChild.scrollIntoView({ block: "nearest" });
   }
 
   earlier.run(async ({ quietly }) => {
     const jobs = (await quietly({ path: "/v1/jobs" })).items.filter((j) => kinds.includes(j.kind));
-    jobs.filter((job, age) => age < EARLIER_JOBS || isActive(job)).forEach((j) => add(j, "append"));
+    const recent = jobs.filter((job, age) => age < EARLIER_JOBS || isActive(job));
+    list.append(...recent.filter(({ id }) => !shown.has(id)).map(itemOf));
   });
   return { element: h("div", {}, list, earlier.element), add };
 }

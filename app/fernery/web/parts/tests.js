@@ -1,7 +1,7 @@
 // A member's tests, to walk through. A path is one answer a level, and its bits are the code.
 
 import { button, count, h, note, replace, svg, table } from "../dom.js";
-import { row } from "./fields.js";
+import { row, together } from "./fields.js";
 import { describeTest, drawTest } from "./patch.js";
 
 const LEVELS_SHOWN = 4;
@@ -99,14 +99,14 @@ function patchTests(member, oncode) {
       const attributes = { "data-key": label, "aria-disabled": String(target === top) };
       return button(label, () => ((top = target), draw()), attributes);
     };
-    const range = `Levels ${top + 1} to ${top + levels} of ${depth}. No goes left, and yes goes right.`;
+    const range = `Levels ${top + 1} to ${top + levels} of ${depth}. Left is no, and right is yes.`;
     return [
       h(
         "div",
         { class: "tree" },
         Array.from({ length: levels }, (_, level) => tier(level)),
       ),
-      row(note(range), depth > levels && [move("Up", top - 1), move("Deeper", top + 1)]),
+      row(note(range), depth > levels && together(move("Up", top - 1), move("Deeper", top + 1))),
     ];
   }
 
@@ -138,7 +138,7 @@ function patchTests(member, oncode) {
       ),
       isTree && tree(),
       h("h3", {}, isMapped ? "The tests in order" : `The way to code ${toNumber(path)}`),
-      h("ol", { class: "path" }, path.map(step)),
+      h("ol", { class: isTree ? "path" : "path fern" }, path.map(step)),
     );
     if (focused) element.querySelector(`[data-key="${focused}"]`)?.focus();
   }

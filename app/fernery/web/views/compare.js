@@ -28,7 +28,7 @@ const METHODS = {
   ridge: "Ridge",
 };
 const PROTOCOLS = {
-  "": "Chosen for you",
+  "": "Automatic",
   kfold: "k-fold",
   random: "Random splits",
   groups: "Leave a group out",
@@ -115,7 +115,7 @@ export function compareView() {
     datasets.update();
     drawTicks();
     const others = records.datasets.filter((dataset) => dataset !== chosen("datasets"));
-    setOptions(testSet, [["", "Part of the dataset"], ...others.map(({ name }) => [name, name])]);
+    setOptions(testSet, [["", "Held out"], ...others.map(({ name }) => [name, name])]);
     announce();
   }
 
@@ -184,10 +184,6 @@ function resultCards({ id, result: { descriptors } }) {
   const depths = new Set(
     descriptors.map(({ spec }) => spec?.kind === "patch" && spec.depth).filter(Boolean),
   );
-  const plots = [
-    plotCard("Accuracy", "accuracy"),
-    depths.size > 1 && plotCard("Accuracy against depth", "depth"),
-  ];
   return [
     card(
       "Results",
@@ -196,15 +192,7 @@ function resultCards({ id, result: { descriptors } }) {
         descriptors.map(figures),
       ),
     ),
-    h(
-      "div",
-      { class: "halves" },
-      h(
-        "div",
-        {},
-        plots.map((plot) => plot && plot.element),
-      ),
-      h("div", {}, confusion.element),
-    ),
+    h("div", { class: "halves" }, plotCard("Accuracy", "accuracy").element, confusion.element),
+    depths.size > 1 && plotCard("Accuracy against depth", "depth").element,
   ];
 }

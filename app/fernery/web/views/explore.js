@@ -16,7 +16,7 @@ import {
   whenChanged,
 } from "../dom.js";
 import { action } from "../parts/action.js";
-import { deleteButton, field, integer, picker, row } from "../parts/fields.js";
+import { deleteButton, field, integer, picker, row, together } from "../parts/fields.js";
 import { histogram, sharesOf } from "../parts/histogram.js";
 import { testsOf } from "../parts/tests.js";
 import { chosen, records } from "../registry.js";
@@ -67,7 +67,7 @@ export function exploreView() {
   const element = view(
     "Explore a descriptor",
     "It asks a few yes-or-no questions of every patch. The answers are the patch's code.",
-    row(descriptors.element, memberField, button("Export", exportFile), remove),
+    row(descriptors.element, memberField, together(button("Export", exportFile), remove)),
     managing.element,
     loading.element,
     body,
@@ -80,6 +80,7 @@ function memberPanels(record, index, member, counts) {
     onchange: () => code.reportValidity() && pick(code.valueAsNumber),
   });
   const tiles = h("div", { class: "tiles" });
+  const figures = h("div");
   const chart = h("div");
   const fetching = action();
   const counting = action();
@@ -94,10 +95,7 @@ function memberPanels(record, index, member, counts) {
       const path = route`/v1/descriptors/${record.name}/patches`;
       const query = { code: value, member: index || null, count: TYPICAL_PATCHES };
       replace(tiles);
-      replace(
-        tiles,
-        await cutTiles(await call({ path, query, output: "patches.png" }), member.support),
-      );
+      replace(tiles, await cutTiles(await call({ path, query, output: "patches.png" })));
     });
   }
 
@@ -105,16 +103,11 @@ function memberPanels(record, index, member, counts) {
     const { reply, caption } = await counts(quietly);
     const shares = sharesOf(reply, index);
     code.max = shares.length - 1;
+    replace(figures, usageFacts(record.usage?.[index] ?? usageOf(shares)));
     replace(chart, histogram(shares, pick), note(`${caption} Pick a bar to see its code.`));
     if (!picked) pick(shares.reduce((best, share, at) => (share > shares[best] ? at : best), 0));
   });
 
-  const usage = record.usage?.[index];
-  const figures = usage && [
-    ["Evenness", percent(usage.evenness)],
-    ["Codes used", `${number(usage.used)} of ${number(usage.codes)}`],
-    ["Entropy", `${usage.entropy_bits.toFixed(2)} bits`],
-  ];
   return h(
     "div",
     { class: "wide-narrow" },
@@ -122,7 +115,7 @@ function memberPanels(record, index, member, counts) {
     h(
       "div",
       {},
-      card("Use of codes", figures && facts(figures), chart, counting.element),
+      card("Use of codes", figures, chart, counting.element),
       card(
         "Typical patches",
         row(field("Code", code), note("The mean patch, then those most like it.")),
@@ -131,6 +124,21 @@ function memberPanels(record, index, member, counts) {
       ),
     ),
   );
+}
+
+const usageFacts = ({ evenness, used, codes, entropy_bits: bits }) =>
+  facts([
+    ["Evenness", percent(evenness)],
+    ["Codes used", `${number(used)} of ${number(codes)}`],
+    ["Entropy", `${bits.toFixed(2)} bits`],
+  ]);
+
+/** For a descriptor that learned from no images, and so has no record of its own. */
+function usageOf(shares) {
+  const used = shares.filter((share) => share > 0);
+  const bits = used.reduce((sum, share) => sum - share * Math.log2(share), 0);
+  const evenness = bits / Math.log2(Math.max(shares.length, 2));
+  return { evenness, used: used.length, codes: shares.length, entropy_bits: bits };
 }
 
 const about = ({ spec, data, seconds: took }, member) =>
@@ -174,9 +182,9 @@ async function countCodes(record, quietly) {
 }
 
 /** The service sends the patches side by side in one picture. */
-async function cutTiles(blob, [rows, columns] = [1, 1]) {
+async function cutTiles(blob) {
   const strip = await createImageBitmap(blob);
-  const total = Math.max(1, Math.round(strip.width / ((strip.height * columns) / rows)));
+  const total = Number(blob.header("Fernery-Tiles"));
   const width = strip.width / total;
   return Array.from({ length: total }, (_, at) => {
     const label = at ? `Typical patch ${at}` : "Mean patch";

@@ -17,7 +17,7 @@ import {
 } from "../dom.js";
 import { action } from "../parts/action.js";
 import { dropZone, fileButton } from "../parts/drop.js";
-import { deleteButton, field, picker, row } from "../parts/fields.js";
+import { deleteButton, field, picker, row, together } from "../parts/fields.js";
 import { choose, chosen, freeName, reload } from "../registry.js";
 
 const THUMBNAILS = 8;
@@ -29,7 +29,7 @@ export function imagesView() {
   const deleting = action();
   const contents = h("div");
   const next = h("a", { class: "button primary", href: "#learn" }, "Learn from it");
-  const controls = row(datasets.element, next, deleteButton("datasets", deleting));
+  const controls = row(datasets.element, together(next, deleteButton("datasets", deleting)));
   const shelf = card("Your images", controls, contents);
   const draw = whenChanged(
     () => chosen("datasets"),

@@ -1,8 +1,17 @@
 // Learning a descriptor or a classifier from a dataset.
 
-import { card, count, h, note, percent, seconds, view } from "../dom.js";
+import { card, facts, h, note, number, percent, seconds, view } from "../dom.js";
 import { action } from "../parts/action.js";
-import { field, integer, picker, row, select, setOptions, tick } from "../parts/fields.js";
+import {
+  field,
+  integer,
+  picker,
+  row,
+  select,
+  setOptions,
+  tick,
+  together,
+} from "../parts/fields.js";
 import { jobList } from "../parts/jobs.js";
 import { choose, chosen, freeName, records, reload } from "../registry.js";
 
@@ -17,7 +26,7 @@ const TESTS = {
 const SCALES = { 1: "1", "1,2": "1, 2", "1,2,4": "1, 2, 4" };
 const QUANTIZERS = { image: "Image-level trees", patch: "Patch-level trees", kmeans: "k-means" };
 const METHODS = {
-  auto: "Chosen for you",
+  auto: "Automatic",
   ridge: "Ridge",
   lda: "LDA",
   svm: "Linear SVM",
@@ -174,7 +183,7 @@ function classifierForm(jobs) {
   });
   function update() {
     setOptions(descriptors, [
-      ["", "Learned for you"],
+      ["", "Its own"],
       ...records.descriptors.map(({ name }) => [name, name]),
     ]);
     form.update();
@@ -185,20 +194,32 @@ function classifierForm(jobs) {
 function summary({ kind, result }) {
   const link = (label, href) =>
     h("a", { class: "button", href, onclick: () => choose(`${kind}s`, result.id) }, label);
-  const took = `learned in ${seconds(result.seconds ?? 0)}`;
+  const took = ["Time", seconds(result.seconds)];
   if (!records[`${kind}s`].some(({ id }) => id === result.id))
     return note("It has since been deleted.");
   if (kind === "descriptor") {
-    const size = `${count(result.members, "member")} with ${count(result.bins, "code")} in all`;
-    return row(note(`${size}, ${took}.`), link("Explore it", "#explore"), link("Try it", "#try"));
+    const size = [
+      ["Members", result.members],
+      ["Codes", number(result.bins)],
+    ];
+    return row(
+      facts([...size, took]),
+      together(link("Explore it", "#explore"), link("Try it", "#try")),
+    );
   }
   const { estimate, low, high } = result.accuracy ?? {};
-  const accuracy =
-    estimate == null
-      ? ""
-      : ` Expected accuracy ${percent(estimate)} (${percent(low)} to ${percent(high)}).`;
-  return row(
-    note(`${count(result.classes.length, "class", "classes")}, ${took}.${accuracy}`),
-    link("Try it", "#try"),
-  );
+  const { forest, trees, grid, augmentation } = result.choice ?? {};
+  const figures = facts([
+    [
+      "Expected accuracy",
+      estimate == null ? null : `${percent(estimate)} (${percent(low)} to ${percent(high)})`,
+    ],
+    ["Classes", result.classes.length],
+    ["Forest", forest],
+    ["Trees", trees],
+    ["Grid", grid],
+    ["Augmentation", augmentation],
+    took,
+  ]);
+  return row(figures, link("Try it", "#try"));
 }

@@ -46,7 +46,7 @@ export function tryView() {
     "Prediction",
   ].map(panel);
   const deleting = action();
-  const remove = deleteButton("classifiers", deleting);
+  const remove = deleteButton("classifiers", deleting, "Delete classifier");
   const frame = integer("frame", 0, 0, null, {
     onchange: () => frame.reportValidity() && use(image, true),
   });
