@@ -111,7 +111,7 @@ def test_progress_names_its_stages(stripes):
         ("a" * 17 + "b", {}, "'b' has one"),
         ("aabbccddeeffgghhii", {"leaves": 2000}, "1024 leaves"),
         (range(18), {"method": "patch", "trees": 1000}, "18,000 members"),
-        (None, {"method": "kmeans", "patch": 64}, "smallest size .* 64x64"),
+        (None, {"method": "kmeans", "patch": 64}, "64x64"),
         (None, {"method": "kmeans", "patch": 15}, "multiples of 4"),
     ],
 )
@@ -133,3 +133,10 @@ def test_only_quantizers_take_features():
         fernery.load("lbp-8-1").histogram(features)
     with pytest.raises(InvalidInputError, match="holds local features"):
         fernery.train([features])
+
+
+def test_one_image_too_small_for_a_patch_is_named(stripes):
+    images = [*stripes[0][:3], stripes[0][3][:20]]
+    examples = Examples.from_arrays(images, "aabb", names=["1.png", "2.png", "3.png", "4.png"])
+    with pytest.raises(InvalidInputError, match=r"4\.png: The image is 20x56 .* 32x32"):
+        learn(QuantizerSpec(), examples)

@@ -118,15 +118,14 @@ def dense_sift(image: Any, patch: int | Sequence[int] = PATCHES, step: int = STE
     >>> dense_sift(np.zeros((64, 64), np.uint8), patch=16, step=8).shape
     (49, 128)
     """
-
-    def whole(field: Field) -> Array:
-        vectors = np.empty((*field.shape, WIDTH), np.uint8)
-
-        def fill(tile: Tile) -> None:
-            vectors[tile.slices] = transposed(field.vectors(tile)).reshape(*tile.shape, WIDTH)
-
-        thread_map(fill, field.tiles())
-        return vectors.reshape(-1, WIDTH)
-
     fields = Sift(tuple(np.ravel(patch).tolist()), step).fields(as_image(image), "valid")
-    return np.concatenate([whole(field) for field in fields]).view(Features)
+    ends = np.cumsum([math.prod(field.shape) for field in fields])
+    vectors = np.empty((ends[-1], WIDTH), np.uint8)
+
+    def fill(field: Field, rows: Array, tile: Tile) -> None:
+        found = transposed(field.vectors(tile)).reshape(*tile.shape, WIDTH)
+        rows.reshape(*field.shape, WIDTH)[tile.slices] = found
+
+    for field, rows in zip(fields, np.split(vectors, ends[:-1]), strict=True):
+        thread_map(partial(fill, field, rows), field.tiles())
+    return vectors.view(Features)
