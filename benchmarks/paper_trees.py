@@ -77,7 +77,8 @@ def contenders(supports: list[int]) -> Iterator[tuple[str, evaluation.Contender]
 
 
 def percent(entry: DescriptorResult) -> str:
-    return f"{100 * entry.accuracy.mean:.1f} ± {100 * entry.accuracy.std:.1f}"
+    mean, std = 100 * entry.accuracy.mean, 100 * entry.accuracy.std
+    return f"{mean:.1f} ± {std:.1f}" if std else f"{mean:.1f}"
 
 
 def tables(result: evaluation.EvaluationResult) -> str:

@@ -13,7 +13,6 @@ from fernery.engine.planes import as_image, to_grey
 from fernery.engine.ranges import range_top, to_range, without_padding_bits
 from fernery.errors import InvalidInputError
 
-MAX_AREA = 512 * 512
 _HEADROOM = 0.1  # for levels that the sampled images do not reach
 
 

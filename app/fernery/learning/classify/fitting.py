@@ -63,7 +63,7 @@ def fit_classifier(
     are `method`, the pooling options of `histogram`, `reject_below` and `seed`.
     """
     spec = validated(ClassifierSpec.model_validate, options, "invalid_spec")
-    given = None if labels is None else labels_as_values(labels)
+    given = None if labels is None else _as_values(labels)
     examples = examples_of(images, given, groups)
     if descriptor is not None and not isinstance(descriptor, Descriptor):
         descriptor = load(descriptor)
@@ -72,7 +72,8 @@ def fit_classifier(
     return replace(classifier, labels=[originals[name] for name in classifier.classes])
 
 
-def labels_as_values(labels: Iterable[Any]) -> list[Any]:
+def _as_values(labels: Iterable[Any]) -> list[Any]:
+    labels = labels.ravel() if isinstance(labels, np.ndarray) else labels  # or a column
     return [label.item() if isinstance(label, np.generic) else label for label in labels]
 
 
@@ -102,9 +103,8 @@ def check_classes(examples: Examples) -> None:
 def check(spec: ClassifierSpec, examples: Examples, descriptor: Descriptor | None = None) -> None:
     """Refuse what can be refused without reading an image."""
     check_classes(examples)
-    distinct = units_per_class(
-        examples.class_indices, np.unique(examples.keys, return_inverse=True)[1]
-    )
+    contents = np.unique(examples.keys, return_inverse=True)[1]
+    distinct = units_per_class(examples.class_indices, contents)
     if lone := [examples.classes[index] for index in np.flatnonzero(distinct < 2)]:
         raise InvalidInputError(
             f"Each class needs at least two different images, but {len(lone)} of them have only "
@@ -123,7 +123,8 @@ def check(spec: ClassifierSpec, examples: Examples, descriptor: Descriptor | Non
 
 def cost(spec: ClassifierSpec, examples: Examples) -> float:
     """Rough CPU seconds."""
-    return min(0.2 * len(examples), 100) + 0.01 * len(examples)
+    searching = min(0.2 * len(examples), 100) if spec.method == "auto" else 0
+    return searching + 0.01 * len(examples)
 
 
 def fit(
@@ -174,10 +175,10 @@ def warm_prediction() -> None:
 
 def _default_descriptor(examples: Examples, seed: int) -> Descriptor:
     """One that uses no labels, so that the estimate of accuracy stays fair."""
-    fields = _FEATURE_FOREST if examples.features else _PIXEL_FOREST
+    fields: dict[str, Any] = _PIXEL_FOREST
     if examples.features:  # a word needs several vectors, and few images may have few of them
         some = sum(len(examples.read(index, False)) for index in range(min(len(examples), 200)))
-        fields = fields | {"leaves": int(np.clip(some // 20, 2, 256))}
+        fields = _FEATURE_FOREST | {"leaves": int(np.clip(some // 20, 2, 256))}
     return learn(parse_spec(fields | {"seed": seed}), examples)
 
 

@@ -54,19 +54,20 @@ class Layout(NamedTuple):
 _LOCAL = Stand("local", SCALES)
 _SIGNS = Stand("grey", SCALES[:3], support=5, thresholds=False), _LOCAL, _LOCAL._replace(support=5)
 _TEXTURE = Stand("grey", SCALES), Stand("equalised", SCALES), _LOCAL, Stand("edges", SCALES[1:])
-_BRIGHTNESS = Stand("tone", SCALES[2:3], color=True, weight=0.7)
+_TONE = Stand("tone", SCALES[2:3], color=True, weight=0.7)
 _COLORS = (
     Stand("image", SCALES[2:3], color=True),
     Stand("red", SCALES[1:2]),
     Stand("blue", SCALES[1:2]),
 )
+_BRIGHTNESS = _TONE, _TONE._replace(depth=2)
 FORESTS = {
     "signs": _SIGNS,
     "thresholds": _TEXTURE,
-    "thresholds and brightness": (*_TEXTURE, _BRIGHTNESS, _BRIGHTNESS._replace(depth=2)),
-    "thresholds and colour": (*_TEXTURE, *_COLORS),
+    "thresholds and colour": _TEXTURE + _COLORS,
+    "thresholds and brightness": _TEXTURE + _BRIGHTNESS,
+    "thresholds, colour and brightness": _TEXTURE + _COLORS + _BRIGHTNESS,
 }
-"""From the one that light changes least."""
 
 
 class Nursery:
@@ -101,9 +102,8 @@ class Nursery:
         largest = min(self._min_side / SIDE_PER_SCALE, SCALES[-1 if layout.any_scale else -2])
         scales = tuple(scale for scale in stand.scales if scale <= largest) or SCALES[1:2]
         pooled = scales if layout.any_scale and len(scales) > 1 else ()
-        trees = self._trees(
-            stand._replace(scales=(scales[len(scales) // 2],) if pooled else scales)
-        )
+        grown_at = (scales[len(scales) // 2],) if pooled else scales
+        trees = self._trees(stand._replace(scales=grown_at))
         pooling = Pooling(grid=layout.grid, norm="hellinger")
         weight = stand.weight * (len(pooled) or 1) ** 0.5
         return Block(trees, pooling, stand.view, layout.poses, pooled, layout.overlap, weight)
