@@ -14,7 +14,7 @@ from fernery.engine.arrays import Array
 
 
 def photograph(height: int, width: int) -> Array:
-    """A colour photograph, repeated and never enlarged, so that it has real detail."""
+    """A colour photograph, repeated and never enlarged, so that each part has real detail."""
     return np.tile(data.astronaut(), (-(-height // 512), -(-width // 512), 1))[:height, :width]
 
 

@@ -82,6 +82,7 @@ def test_code_map_size_is_known_from_the_header(strict):
     route = CODES.replace("lbp-8-1", "natural-7x7-d10")
     reply = strict.client.post(f"{route}?format=json", content=claiming(15_000, 15_000))
     refused(reply, 422, "FERNERY_MAX_OUTPUT_BYTES", "npy")
+    refused(strict.client.post(route, content=claiming(60_000, 60_000)), 413, "FERNERY_MAX_PIXELS")
 
 
 def test_running_out_of_memory_is_survived(strict):

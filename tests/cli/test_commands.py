@@ -14,6 +14,9 @@ import fernery
 from fernery.cli import app
 from fernery.formats.images import decode
 from fernery.samples import sample_archive, sample_files
+from fernery.service.core import Service
+from fernery.service.setup import migrate
+from fernery.settings import Settings
 from tests.serving import environment
 
 TRAIN, TEST = (sample_files(split)[0].parents[1] for split in ("train", "test"))
@@ -67,6 +70,17 @@ def test_an_unwritable_folder_gets_one_line(tmp_path):
 
 def test_a_wrong_setting_gets_one_line(tmp_path):
     assert_one_line(run("worker", data_dir=tmp_path, max_files="many"), "FERNERY_MAX_FILES")
+
+
+def test_copy_makes_a_folder_that_opens(tmp_path):
+    source, backup = (Settings(data_dir=tmp_path / name) for name in ("source", "backup"))
+    migrate(source)
+    with Service(source) as service:
+        service.descriptors.import_("mine", fernery.load("lbp-8-1").to_json())
+    done = run("copy", backup.data_dir, data_dir=source.data_dir)
+    assert done.returncode == 0 and "1 descriptors" in done.stdout, done.stderr
+    with Service(backup) as service:
+        assert service.descriptors.load("mine").bins == 256
 
 
 def test_train_gives_what_python_gives_from_a_folder_or_an_archive(tmp_path):

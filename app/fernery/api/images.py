@@ -47,9 +47,11 @@ class ImageCall(UploadCall):
 
     def first_shape(self) -> Size:
         """From its header, so that a reply's size is known before any work is done."""
-        if self._glanced is None:
-            return self._files.first.size(self.options.frame)
-        return self._glanced.shape[0], self._glanced.shape[1]
+        if self._glanced is not None:
+            return self._glanced.shape[0], self._glanced.shape[1]
+        height, width = self._files.first.size(self.options.frame)
+        self.settings.limits.check("max_pixels", height * width, "The image", "pixels")
+        return height, width
 
     def only_image(self) -> Array:
         if self.files.masks:
