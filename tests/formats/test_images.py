@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from fernery.errors import InvalidInputError, TooLargeError, UnsupportedFormatError
-from fernery.formats.images import decode, frame_count, image_size
+from fernery.formats.images import decode, image_size
 from tests.formats.files import noise, npy, png_of_rows, saved, tiff, written
 
 GREY, RGB = noise(20, 24), noise(20, 24, 3)
@@ -142,7 +142,6 @@ def test_images_come_upright(format, orientation):
 def test_several_frames_need_a_choice(format):
     second = [Image.fromarray(~GREY)]
     data = saved(GREY, format, save_all=True, append_images=second, lossless=True)
-    assert frame_count(data) == 2
     assert_array_equal(decode(data, frame=0), GREY)
     assert_array_equal(decode(data, frame=1), ~GREY)
     with pytest.raises(InvalidInputError, match="frame=0 to 1"):

@@ -15,7 +15,7 @@ from fernery.formats.datasets import read_dataset
 from fernery.formats.folders import places
 from fernery.formats.images import decode
 from fernery.formats.limits import Limits
-from fernery.formats.uploads import holds_many, read_images
+from fernery.formats.uploads import read_images
 from fernery.learning.examples import pixel_key
 from fernery.samples import sample_archive, sample_files
 from tests.formats.files import (
@@ -246,7 +246,6 @@ def test_images_to_encode_keep_their_order_and_names():
     files = list(read_images(uploads(sent), Limits()))
     assert [file.name for file in files] == ["z.png", "b.png", "a.png", "s.npy[0]", "s.npy[1]"]
     assert_array_equal(files[-1].decode(), stack[1])
-    assert list(map(holds_many, sent.values())) == [False, True, True]
 
 
 @pytest.mark.parametrize("name", ["cut.png", "drawing.svg"])

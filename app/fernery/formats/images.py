@@ -94,11 +94,6 @@ def image_size(data: bytes, frame: int | None = None) -> tuple[int, int]:
     return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
 
 
-def frame_count(data: bytes) -> int:
-    """The number of real pages or animation frames, from the headers alone."""
-    return decode_frames(data, 0)[0]
-
-
 def looks_like_image(name: str, start: bytes = b"") -> bool:
     """By its first bytes or its name: a damaged image may have only the name left."""
     return _SIGNATURES.match(start) is not None or name.lower().endswith(_SUFFIXES)

@@ -27,10 +27,6 @@ class Item(Generic[Stored]):
     split: str | None = None
     eyes: Eyes | None = None
 
-    @property
-    def stacked(self) -> bool:
-        return self.frame is not None
-
 
 class Skipped(NamedTuple):
     file: str

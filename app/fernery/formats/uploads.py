@@ -8,14 +8,14 @@ from typing import Protocol, TypeVar
 
 from fernery.engine.arrays import Array
 from fernery.errors import InvalidInputError
-from fernery.formats.archives import Allowance, Member, Upload, is_archive, members
+from fernery.formats.archives import Allowance, Member, Upload, members
 from fernery.formats.arrays import NPY_SIGNATURE, read_features, read_header, write_stack
 from fernery.formats.images import decode, image_size, looks_like_image
 from fernery.formats.limits import Limits
 from fernery.formats.names import is_clutter
 from fernery.formats.patches import is_column, stack_pieces
 
-__all__ = ["ImageFile", "Upload", "batches", "holds_many", "naming", "read_images"]
+__all__ = ["ImageFile", "Upload", "batches", "naming", "read_images"]
 
 _BATCH_FILES = 256
 _BATCH_BYTES = 32 << 20
@@ -58,11 +58,6 @@ def naming(file: str) -> Iterator[None]:
         if file and not str(error).startswith(file):
             error.args = (f"{file}: {error}",)
         raise
-
-
-def holds_many(data: bytes) -> bool:
-    """Whether this is an archive or a stack of images, and so not for `decode`."""
-    return read_header(data).is_stack if data.startswith(NPY_SIGNATURE) else is_archive(data)
 
 
 def read_images(uploads: Iterable[Upload], limits: Limits) -> Iterator[ImageFile]:
