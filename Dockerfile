@@ -12,7 +12,7 @@ COPY . .
 RUN /opt/uv/bin/uv sync --frozen --no-dev --all-extras --no-editable
 
 FROM ${BASE}
-RUN useradd --system --uid 10001 --no-create-home fernery && install -d -o fernery -m 700 /data
+RUN useradd --uid 10001 --no-create-home fernery && install -d -o fernery -m 700 /data
 COPY --from=build /opt/fernery /opt/fernery
 # All that is written goes to /data, so the root can be read-only. Kernels are compiled for the CPU
 # that runs them, at the first start, and kept there too.

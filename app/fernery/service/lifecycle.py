@@ -6,7 +6,7 @@ queued -> running -> succeeded | failed | cancelled
 import logging
 from typing import Literal
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from fernery.store import holds
@@ -21,9 +21,13 @@ def active_job(session: Session, job_id: str) -> Job | None:
     return session.scalar(select(Job).where(Job.id == job_id, is_active))
 
 
+def saved_parts(session: Session, job_id: str) -> set[int]:
+    return set(session.scalars(select(Part.number).where(Part.job == job_id)))
+
+
 def report(session: Session, job: Job, fraction: float, stage: str) -> None:
     """Progress never goes back, though several workers report and a part may start again."""
-    saved = session.execute(select(func.count()).where(Part.job == job.id)).scalar_one()
+    saved = len(saved_parts(session, job.id))
     job.progress = max(job.progress, round(min((saved + fraction) / job.parts, 0.99), 3))
     job.status, job.stage, job.started_at = "running", stage, job.started_at or now()
 

@@ -2,9 +2,6 @@
 
 import logging
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session
-
 from fernery import logs
 from fernery.formats.images import warm_decoding
 from fernery.learning.progress import Progress
@@ -36,7 +33,7 @@ class TaskRunner:
             if (job := lifecycle.active_job(session, task.job_id)) is None:
                 return
             inputs = Inputs(self._storage, job.id, Pins.model_validate(job.inputs))
-            saved = _saved_parts(session, job)
+            saved = lifecycle.saved_parts(session, job.id)
         logs.request_id.set(job.request_id)
         request = JobRequest.kinds[job.kind].model_validate(job.request)
 
@@ -49,7 +46,7 @@ class TaskRunner:
                 progress(0, "reading")
                 self._save(job, part, request.run_part(inputs, part, progress))
             with self._storage.read() as session:
-                if len(_saved_parts(session, job)) < job.parts:
+                if len(lifecycle.saved_parts(session, job.id)) < job.parts:
                     return
                 parts = stored_parts(session, self._storage.blobs, job.id)
             self._finish(job, request, inputs, parts)
@@ -84,7 +81,3 @@ class TaskRunner:
                 if current := lifecycle.active_job(session, job.id):
                     record = registry.insert(session, draft, row)
                     lifecycle.succeed(session, current, record.model_dump(mode="json"))
-
-
-def _saved_parts(session: Session, job: Job) -> set[int]:
-    return set(session.scalars(select(Part.number).where(Part.job == job.id)))

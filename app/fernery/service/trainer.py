@@ -45,7 +45,7 @@ class _Conversation:
         self.tasks = queue.SimpleQueue[Task]()
         self._link = link
         self._stopped = False
-        self._next_report = 0.0
+        self._next_report, self._stage = 0.0, ""
         self._speaking = threading.Lock()
         threading.Thread(target=self._listen, name="listener", daemon=True).start()
 
@@ -56,8 +56,8 @@ class _Conversation:
     def report(self, fraction: float, stage: str) -> None:
         if self._stopped:
             raise _StoppedError
-        if time.monotonic() >= self._next_report:
-            self._next_report = time.monotonic() + _REPORT_SECONDS
+        if time.monotonic() >= self._next_report or stage != self._stage:
+            self._next_report, self._stage = time.monotonic() + _REPORT_SECONDS, stage
             self.say(Report(fraction, stage))
 
     def _listen(self) -> None:

@@ -15,6 +15,7 @@ from fernery.errors import UnavailableError
 from fernery.logs import configure_logging
 from fernery.service import lifecycle, queue
 from fernery.service.children import Link
+from fernery.service.messages import Task
 from fernery.service.overseer import Overseer
 from fernery.service.setup import migrate
 from fernery.settings import Settings
@@ -36,13 +37,14 @@ def run_worker(settings: Settings, stopping: threading.Event | None = None) -> N
     """Work until SIGTERM or SIGINT, then hand the present task back."""
     stopping = stopping or threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+        # From a thread: the code that a signal interrupts may be holding the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stopping.set).start())
     migrate(settings)
     storage = Storage(settings)
     overseer, tasks = Overseer(storage, settings, stopping), queue.Queue(storage.database)
     with closing(storage.database), Presence(storage, settings) as presence, closing(overseer):
-        while not overseer.tend(patience=0.1):  # take no task that a warm worker could do sooner
-            if stopping.wait(0.02):
+        while not overseer.tend():  # take no task that a warm worker could do sooner
+            if stopping.wait(0.05):
                 return
         try:
             _launch(storage, settings, overseer, tasks)
@@ -80,7 +82,7 @@ def main(link: Link, settings: Settings) -> None:
 def _launch(storage: Storage, settings: Settings, overseer: Overseer, tasks: queue.Queue) -> None:
     @DBOS.step()
     def see_through(job_id: str, first: int, stop: int) -> None:
-        if not overseer.see_through(job_id, range(first, stop)):
+        if not overseer.see_through(Task(job_id, range(first, stop))):
             with storage.write() as session:
                 tasks.add_task(session, job_id, first, stop)
 

@@ -9,8 +9,6 @@ import fcntl
 import logging
 import shutil
 import threading
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -46,17 +44,17 @@ def _is_locked(path: Path) -> bool:
 
 
 class Presence:
-    """While entered, a thread beats for this process and does `chores` after each beat."""
+    """While entered, a thread beats for this process, buries the dead and sweeps up blobs."""
 
-    def __init__(self, storage: Storage, settings: Settings, *chores: Callable[[], None]) -> None:
+    def __init__(self, storage: Storage, settings: Settings) -> None:
         self.takes_jobs = False
         self.last_beat_failed = False
         self._storage = storage
-        self._chores = (self._bury_the_dead, *chores, storage.sweep)
         self._timeout = settings.heartbeat_timeout
+        self._interval = min(1.0, self._timeout / 5)
         self._scratch = scratch_folder(settings, storage.process_id)
         self._beats = 0
-        self._last_change: dict[tuple[str, int], float] = {}
+        self._rounds_still: dict[tuple[str, int], int] = {}
         self._leaving = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, name="upkeep", daemon=True)
 
@@ -88,13 +86,13 @@ class Presence:
                 session.merge(Process(id=me, takes_jobs=self.takes_jobs, beats=self._beats))
         except UnavailableError:
             self.last_beat_failed = True
-            self._last_change = {}  # nobody could beat, so the silence says nothing
+            self._rounds_still = {}  # nobody could beat, so the silence says nothing
             raise
         self.last_beat_failed = False
 
     def _keep_up(self) -> None:
-        while not self._leaving.wait(min(1.0, self._timeout / 5)):
-            for chore in (self.beat, *self._chores):
+        while not self._leaving.wait(self._interval):
+            for chore in (self.beat, self._bury_the_dead, self._storage.sweep):
                 try:
                     chore()
                 except UnavailableError:
@@ -105,12 +103,12 @@ class Presence:
     def _bury_the_dead(self) -> None:
         with self._storage.read() as session:
             counts = [(row.id, row.beats) for row in session.scalars(select(Process))]
-        moment = time.monotonic()
-        self._last_change = {count: self._last_change.get(count, moment) for count in counts}
+        # Counted in rounds, not seconds: a pause of the whole machine is nobody's silence.
+        self._rounds_still = {count: self._rounds_still.get(count, -1) + 1 for count in counts}
         silent = {
             process
-            for (process, _), since in self._last_change.items()
-            if moment - since > self._timeout
+            for (process, _), rounds in self._rounds_still.items()
+            if rounds * self._interval >= self._timeout
         }
         ended = {lock.stem for lock in self._scratch.parent.glob("*.lock") if not _is_locked(lock)}
         if dead := (silent | ended) - {self._storage.process_id}:
