@@ -1,4 +1,3 @@
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -72,11 +71,11 @@ def test_cancelling_crashing_and_stopping_leave_the_queue_moving(tmp_path):
         eventually(lambda: "growing" in state(server, crashing)["stage"])
         while state(server, crashing)["status"] == "running":
             for trainer in family(server.process, "trainer"):
-                trainer.send_signal(signal.SIGABRT)
+                kill(trainer)
                 eventually(lambda trainer=trainer: not is_alive(trainer))
         error = state(server, crashing)["error"]
         assert error["code"] == "crashed"
-        assert "SIGABRT" in error["detail"] and "2 times" in error["detail"]
+        assert "SIGKILL" in error["detail"] and "2 times" in error["detail"]
 
         assert server.run("/v1/descriptors", name="a", dataset="samples", spec=QUICK)["bins"] == 8
         children = family(server.process)

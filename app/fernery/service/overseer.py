@@ -72,14 +72,11 @@ class Overseer:
     def _attempt(self, task: Task, previous: Failure | None) -> Failure | None:
         """None if there is no more to do here: done, cancelled, or the worker is stopping."""
         stage = f"trying again: {previous.detail}" if previous else "starting"
-        if not self._update(task, Report(0, stage)):
-            return None
         try:
-            return self._watch(task)
-        finally:
-            if not self._trainer.warm:  # it was killed, perhaps while writing a blob
-                with suppress(UnavailableError), self._storage.write() as session:
-                    holds.release(session, self._storage.process_id)
+            return self._watch(task) if self._update(task, Report(0, stage)) else None
+        finally:  # the trainer may have been killed, or cut off, while writing a blob
+            with suppress(UnavailableError), self._storage.write() as session:
+                holds.release(session, self._storage.process_id)
 
     def _watch(self, task: Task) -> Failure | None:
         sent = False
