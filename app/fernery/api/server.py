@@ -8,9 +8,7 @@ import sys
 import uvicorn
 
 from fernery.api.app import create_app
-from fernery.formats.images import warm_decoding
-from fernery.learning.classify import warm_prediction
-from fernery.learning.warm import warm_encoding
+from fernery.api.warming import warm
 from fernery.service.core import Service
 from fernery.settings import Settings
 
@@ -35,10 +33,7 @@ def run_api(settings: Settings, bound: socket.socket) -> None:
         )
         server = uvicorn.Server(config)
 
-        _log.info("Loading the kernels. The first start on a machine compiles them.")
-        warm_decoding()
-        warm_encoding()
-        warm_prediction()
+        warm()
         gc.freeze()  # or each full collection would walk all that is loaded, and stall a request
         gc.enable()
         sys.setswitchinterval(0.001)  # the event loop's longest wait for a busy thread
