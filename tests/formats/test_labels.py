@@ -115,3 +115,11 @@ def test_any_label_survives(label, delimiter, encoding):
     csv.writer(text, delimiter=delimiter).writerows([["file", "label"], ["1.png", label]])
     (row,) = read_rows(text.getvalue().encode(encoding))
     assert row.label == clean_label(label)
+
+
+@pytest.mark.parametrize(
+    ("label", "encoding"), [("λ", "utf-8"), ("€5", "utf-8"), ("λ", "utf-8-sig"), ("±3°", "cp1252")]
+)
+def test_labels_of_symbols_keep_their_text(label, encoding):
+    table = "file,label\n" + "".join(f"{number}.png,{label}\n" for number in range(2))
+    assert [row.label for row in read_rows(table.encode(encoding))] == [label, label]

@@ -9,8 +9,6 @@ from itertools import islice
 from typing import NamedTuple
 from unicodedata import normalize
 
-import charset_normalizer
-
 from fernery.errors import InvalidInputError
 from fernery.formats.images import looks_like_image
 from fernery.formats.names import clean_label, clean_path, split_named
@@ -56,10 +54,10 @@ class _Layout(NamedTuple):
 
 
 def read_rows(data: bytes) -> Iterator[Row]:
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
-        raise NotLabelsError("It is not readable as text. Save it as CSV in UTF-8.")
-    text = str(match)
+    from bs4.dammit import UnicodeDammit  # slow to import, and seldom needed
+
+    # By byte-order mark, then in this order. Guessing by letter statistics misreads short tables.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     layout = _layout(text)
     lines = islice(io.StringIO(text, newline=None), layout.lines_before, None)
     reader = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
