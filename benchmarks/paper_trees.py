@@ -101,7 +101,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     stored = dict(contenders(arguments.supports))
     for name in arguments.sets:
-        options = {"protocol": PROTOCOLS[name], "repeats": arguments.repeats}
+        options = {"protocol": PROTOCOLS[name], "repeats": arguments.repeats, "norm": "l1"}
         spec = evaluation.EvaluationSpec(descriptors=list(stored), **options)
         result = evaluation.run(spec, read_examples(arguments.folder, name), None, stored)
         print(f"## {name}\n\n{tables(result)}", flush=True)

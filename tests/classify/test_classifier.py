@@ -25,7 +25,7 @@ def quick(images, labels, **options):
 @pytest.mark.parametrize("method", ["auto", "ridge", "lda", "Linear SVM", "nn", "chi-square"])
 @pytest.mark.parametrize("classes", [2, 4])
 def test_every_method_learns_and_survives_its_file(method, classes, tmp_path):
-    classifier = quick(*drawn(stripes, classes, 4), method=method, norm="hellinger")
+    classifier = quick(*drawn(stripes, classes, 4), method=method)
     images, labels = drawn(stripes, classes, 5, seed=1)
     assert np.array_equal(classifier.predict(images), labels)
     classifier.save(tmp_path / "model.npz")

@@ -49,7 +49,7 @@ def test_the_figures_equal_those_worked_out_apart():
 
 @pytest.mark.parametrize("method", ["nn-l1", "nn-chi2", "svm", "lda", "ridge"])
 def test_every_method_separates_stripes(method):
-    result = fernery.evaluate(*drawn(stripes, 3, 5), [SMALL], method=method, norm="hellinger")
+    result = fernery.evaluate(*drawn(stripes, 3, 5), [SMALL], method=method)
     assert result.descriptors[0].accuracy.min == 1
     assert result.descriptors[0].mean_average_precision.mean == 1
 

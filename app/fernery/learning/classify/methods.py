@@ -13,6 +13,7 @@ from fernery.learning.classify.heads import Head, Linear, Nearest
 from fernery.learning.classify.spec import Method
 from fernery.learning.classify.tables import Rows
 
+_SVM_SPREAD = 10  # the mean squared distance from the centre
 _SHRINKAGES = (0.9, 0.5, 0.1, 0.01)  # the most cautious wins a tie
 
 
@@ -41,17 +42,26 @@ def right_in_folds(method: Method, rows: Rows, count: int = 5) -> Array:
 
 
 def _svm(rows: Rows) -> Linear:
-    """The hinge loss with C = 1, each class against the rest."""
+    """The hinge loss with C = 1, each class against the rest.
+
+    C means nothing without a scale, and normalised histograms lie so close together that it would
+    learn almost nothing from them. So all are first multiplied by one number, to a set spread.
+    """
     from scipy.sparse import csr_matrix
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
+    sparse = csr_matrix(rows.vectors, dtype=np.float64)
+    centre = rows.vectors.mean(axis=0, dtype=np.float64)
+    spread = sparse.data @ sparse.data / len(rows.vectors) - centre @ centre
+    scale = np.sqrt(_SVM_SPREAD / max(spread, 1e-9))
+    sparse *= scale
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")
         svm = LinearSVC(C=1, loss="hinge", tol=0.1, random_state=0)  # the tolerance of LIBLINEAR
-        svm.fit(csr_matrix(rows.vectors, dtype=np.float64), rows.classes)
+        svm.fit(sparse, rows.classes)
     signs = np.array([-1, 1] if len(svm.classes_) == 2 else [1])
-    weights = (signs[:, None] * svm.coef_).astype(np.float32, order="C")
+    weights = (signs[:, None] * svm.coef_ * scale).astype(np.float32, order="C")
     return Linear(weights, (signs * svm.intercept_).astype(np.float32))
 
 

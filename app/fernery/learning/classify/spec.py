@@ -45,7 +45,7 @@ class PoolingOptions(BaseModel):
     grid: RowsByColumns | None = None
     pyramid: Pyramid | None = None
     cell: RowsByColumns | None = None
-    norm: Norm | None = Field(None, description="hellinger for ridge and lda, and otherwise l1.")
+    norm: Norm | None = Field(None, description="l1 for nearest neighbours, otherwise hellinger.")
     border: Border | None = None
 
     @model_validator(mode="before")
@@ -71,7 +71,7 @@ class PoolingOptions(BaseModel):
 
     def pooling_for(self, method: Method, grid: tuple[int, int] = (1, 1)) -> Pooling:
         """With the norm that suits `method`, and `grid`, unless the user said otherwise."""
-        defaults: dict[str, Any] = {"norm": "hellinger" if method in ("ridge", "lda") else "l1"}
+        defaults: dict[str, Any] = {"norm": "l1" if method.startswith("nn") else "hellinger"}
         defaults |= {} if self.cells_given else {"grid": grid}
         return pooling_of(**defaults | self.pooling_given)
 

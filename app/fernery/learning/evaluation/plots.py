@@ -69,7 +69,8 @@ def _place(entry: DescriptorResult) -> tuple[str, str]:
     """The panel and the line of an entry. Classic descriptors go by their kind."""
     spec = entry.spec if isinstance(entry.spec, dict) else {}
     if spec.get("kind") != "patch":
-        return "other descriptors", _short(str(spec.get("kind", entry.name)), 24)
+        words = spec.get("kind", entry.name), spec.get("mapping"), spec.get("method")
+        return "other descriptors", _short(" ".join(str(w) for w in words if w and w != "none"), 24)
     support = spec.get("support")
     shape = f"{support}x{support}" if isinstance(support, int) else _short(str(support), 16)
     supervision = _SUPERVISION.get(str(spec.get("objective")), "unsupervised")
