@@ -140,6 +140,7 @@ NOISE, _ = drawn(noise, 1, 4)
         (NOISE, None, {}, "no labels"),
         (NOISE, "aaab", {}, "two different images.*'b'"),
         ([*NOISE[:3], NOISE[2]], "aabb", {}, "two different images.*'b'"),
+        ([*NOISE[:3], NOISE[3] * 9.0], "aabb", {}, "mix float64 and uint8"),
         (NOISE, "aab", {}, "4 images but 3 labels"),
         (NOISE, "aabb", {"method": "forest"}, "method"),
         (NOISE, "aabb", {"grid": 2, "cell": 8}, "only one of"),

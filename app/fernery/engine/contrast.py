@@ -60,7 +60,7 @@ def _edge_strength(plane: Array, out: Array) -> None:
 
 
 @kernel
-def _box_mean(plane: Array, reach: np.int64, out: Array) -> None:
+def _box_mean(plane: Array, reach: int, out: Array) -> None:
     """Over a square of 2 * reach + 1 pixels, repeating the edges."""
     height, width = plane.shape
     padded = np.zeros(width + 2 * reach, np.float32)
@@ -86,8 +86,8 @@ def _box_mean(plane: Array, reach: np.int64, out: Array) -> None:
 def _normalise_locally(plane: Array, out: Array) -> None:
     levels = plane.astype(np.float32)
     mean, contrast = np.empty_like(levels), np.empty_like(levels)
-    _box_mean(levels, np.int64(_MEAN_REACH), mean)
-    _box_mean(np.abs(levels - mean), np.int64(_CONTRAST_REACH), contrast)
+    _box_mean(levels, _MEAN_REACH, mean)
+    _box_mean(np.abs(levels - mean), _CONTRAST_REACH, contrast)
     for y in range(plane.shape[0]):
         for x in range(plane.shape[1]):
             ratio = (levels[y, x] - mean[y, x]) / (contrast[y, x] + np.float32(_NOISE))

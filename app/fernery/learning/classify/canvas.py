@@ -44,6 +44,12 @@ class Window(BaseModel):
         white = 1 if relative else 255
         if low >= 0 and high <= white and high - low > white / 2:
             return None if relative else cls(low=0, high=white, relative=False)
+        if not relative and len(types := {str(image.dtype) for image in images}) > 1:
+            raise InvalidInputError(
+                f"The images mix {' and '.join(sorted(types))} pixels, and not all have a known "
+                "range. Convert them to one type.",
+                code="unknown_range",
+            )
         margin = _HEADROOM * (high - low) or max(abs(high), 1.0)
         return cls(low=low - margin, high=high + margin, relative=relative)
 

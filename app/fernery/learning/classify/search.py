@@ -19,7 +19,7 @@ from fernery.learning.classify.forests import SIFT_SIDE, Layout, Nursery
 from fernery.learning.classify.lessons import Design, Lessons
 from fernery.learning.classify.spec import ClassifierSpec
 from fernery.learning.classify.survey import survey
-from fernery.learning.classify.trials import Trials
+from fernery.learning.classify.trials import Option, Trials
 from fernery.learning.classify.variations import DISTANCE, FRAMING, LIGHT, NONE, VIEWPOINT
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
@@ -168,7 +168,7 @@ def _sample(lessons: Lessons, size: int, rng: np.random.Generator) -> Array:
     return balanced_sample(lessons.classes, lessons.units, size, rng)
 
 
-def _affordable(options: dict[Any, Design], lessons: Lessons) -> dict[Any, Design]:
+def _affordable(options: dict[Option, Design], lessons: Lessons) -> dict[Option, Design]:
     """The first, and those others whose weights for every class are not too many."""
     most = _MAX_WEIGHTS // max(len(lessons.examples.classes), 64)
     first = next(iter(options))
