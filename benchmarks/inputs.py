@@ -18,8 +18,8 @@ from skimage import data as photographs
 from benchmarks.harness import Race, race_table, seconds
 from fernery.formats.datasets import read_dataset
 from fernery.formats.images import decode
-from fernery.formats.limits import Limits
 from fernery.formats.uploads import Upload
+from fernery.limits import Limits
 
 
 def decoding_races() -> Iterator[Race]:

@@ -18,12 +18,12 @@ import fernery
 from benchmarks.harness import table
 from fernery.formats.datasets import read_dataset
 from fernery.formats.images import decode
-from fernery.formats.limits import Limits
 from fernery.formats.uploads import Upload
 from fernery.learning import evaluation
 from fernery.learning.evaluation.results import DescriptorResult
 from fernery.learning.examples import Examples
 from fernery.learning.training import parse_spec
+from fernery.limits import Limits
 from models.remake import PHOTOGRAPHS
 
 DEPTHS = range(5, 11)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fernery.engine.vectors.features import Features as Features
     from fernery.engine.vectors.sift import dense_sift as dense_sift
+    from fernery.formats.images import read_image as read_image
     from fernery.learning.classify import Classifier as Classifier
     from fernery.learning.classify import fit_classifier as fit_classifier
     from fernery.learning.classify import load_classifier as load_classifier
+    from fernery.learning.classify import overlay as overlay
     from fernery.learning.descriptor import Descriptor as Descriptor
     from fernery.learning.evaluation import evaluate as evaluate
     from fernery.learning.pooling import Pooling as Pooling
@@ -27,6 +29,8 @@ _HOMES = {
     "fit_classifier": "learning.classify",
     "load": "learning.shipped",
     "load_classifier": "learning.classify",
+    "overlay": "learning.classify",
+    "read_image": "formats.images",
     "shipped_names": "learning.shipped",
     "train": "learning.training",
 }

@@ -13,7 +13,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from fernery.formats.limits import Limits
+from fernery.limits import Limits
 
 
 def _split_at_commas(value: object) -> object:

@@ -11,8 +11,8 @@ import tifffile
 from PIL import Image
 
 from fernery.formats.datasets import read_dataset
-from fernery.formats.limits import Limits
 from fernery.formats.uploads import Upload
+from fernery.limits import Limits
 
 
 def noise(*shape, dtype=np.uint8, top=None, seed=0):

@@ -14,9 +14,9 @@ from fernery.formats.arrays import read_features, read_stack
 from fernery.formats.datasets import read_dataset
 from fernery.formats.folders import places
 from fernery.formats.images import decode
-from fernery.formats.limits import Limits
 from fernery.formats.uploads import read_images
 from fernery.learning.examples import pixel_key
+from fernery.limits import Limits
 from fernery.samples import sample_archive, sample_files
 from tests.formats.files import (
     images,

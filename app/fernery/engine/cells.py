@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from fernery.engine.arrays import Array, read_only
+from fernery.engine.arrays import Array
 from fernery.engine.jit import inline, kernel
 from fernery.errors import InvalidInputError
 
@@ -92,16 +92,6 @@ class Cells:
             levels.append(level.reshape(len(level), -1, level.shape[-1]))
         return np.concatenate(levels, axis=1)
 
-    def count_maps(self, codes: Array, lattice: Lattice, bins: int) -> Array:
-        """`count` for code maps that are already made, stacked as (members, rows, columns)."""
-
-        def counter(rows: Array, columns: Array, mask: Array) -> Array:
-            counts = np.zeros((len(codes), len(rows) - 1, len(columns) - 1, bins), np.uint32)
-            _count_maps(read_only(codes), rows, columns, mask, counts)
-            return counts
-
-        return self.count(lattice, counter)
-
     def _mask_on(self, lattice: Lattice) -> Array:
         if self.mask is None:
             return _NO_MASK
@@ -163,14 +153,6 @@ def count_block(
                 else:
                     for x in range(start, stop):
                         counts[r, c, codes[line, x]] += np.uint32(1)
-
-
-@kernel
-def _count_maps(codes: Array, rows: Array, columns: Array, mask: Array, counts: Array) -> None:
-    members, height, width = codes.shape
-    origin: Any = np.int64(0)  # a literal 0 would compile `count_block` again
-    for m in range(members):
-        count_block(codes[m], origin, height, origin, width, rows, columns, mask, counts[m])
 
 
 def normalise(counts: Array, norm: Norm) -> Array:

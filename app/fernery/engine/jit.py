@@ -35,7 +35,6 @@ def cache_folder() -> Path | None:
     """Under `NUMBA_CACHE_DIR`, the user's cache or the temporary folder: the first writable."""
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:16]
-    digest = "dev2" if os.environ.get("FERNERY_DEV_CACHE") else digest
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
     for parent in (numba.config.CACHE_DIR, user_cache, os.environ.get("TMPDIR", "/tmp")):
         folder = Path(parent, f"fernery-{_USER}")

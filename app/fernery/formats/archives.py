@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import IO, Any, BinaryIO
 
 from fernery.errors import FerneryError, InvalidInputError, UnsupportedFormatError
-from fernery.formats.limits import Limits, too_large
 from fernery.formats.names import clean_path
+from fernery.limits import Limits, too_large
 
 _START_SIZE = 512
 _PIECE_SIZE = 1 << 20

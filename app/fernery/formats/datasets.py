@@ -17,10 +17,10 @@ from fernery.formats.archives import WORKBOOK_SUFFIXES, Allowance, Member, Uploa
 from fernery.formats.images import decode_frames, looks_like_image
 from fernery.formats.items import Contents, Item, Skipped, Source, Stored
 from fernery.formats.label_tables import NotLabelsError, read_rows
-from fernery.formats.limits import Limits
 from fernery.formats.names import clean_label, clean_path, is_clutter
 from fernery.formats.uploads import batches, naming
 from fernery.learning.examples import pixel_key
+from fernery.limits import Limits
 
 __all__ = ["Contents", "Item", "Skipped", "read_dataset"]
 

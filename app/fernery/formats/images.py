@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import imagecodecs
@@ -19,7 +21,7 @@ from fernery.formats.decoders.netpbm import netpbm_frames
 from fernery.formats.decoders.pillow import pillow_frames
 from fernery.formats.decoders.png import png_frames
 from fernery.formats.decoders.tiff import tiff_frames
-from fernery.formats.limits import Limits, too_large
+from fernery.limits import Limits, too_large
 
 Result = TypeVar("Result")
 
@@ -76,6 +78,14 @@ def decode(
     format = _format_of(data)
     frames = _guarded(format, format.frames, data)
     return _guarded(format, _pixels, frames[_chosen(frame, len(frames))], color, max_pixels)
+
+
+def read_image(path: str | PathLike[str], *, color: bool = True, frame: int | None = None) -> Array:
+    """A file as the service reads it: upright, at its full depth, and in colour if it has colour.
+
+    `color=False` gives the very plane that the service encodes for a grey descriptor.
+    """
+    return decode(Path(path).read_bytes(), color=color, frame=frame)
 
 
 def decode_frames(data: bytes, max_pixels: int) -> tuple[int, Iterator[Array]]:

@@ -14,8 +14,8 @@ from fernery.errors import InvalidInputError
 from fernery.formats.archives import Member, Upload
 from fernery.formats.arrays import Header, read_header
 from fernery.formats.items import Skipped, Source
-from fernery.formats.limits import Limits
 from fernery.formats.names import clean_label, split_named
+from fernery.limits import Limits
 
 _PIECE_BYTES = 8 << 20
 _FIELD_OF_WORD = {

@@ -10,8 +10,8 @@ from sqlalchemy.orm import Session, undefer
 from fernery.engine.arrays import Array
 from fernery.errors import ConflictError, NotFoundError
 from fernery.formats.datasets import read_dataset
-from fernery.formats.limits import Limits
 from fernery.formats.uploads import Upload
+from fernery.limits import Limits
 from fernery.service.idempotency import remember, replay
 from fernery.service.lookup import find, invalid_cursor, page, rows_after
 from fernery.service.packs import Index, PackWriter, packs_of, split_keys, without_item
