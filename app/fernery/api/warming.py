@@ -11,7 +11,7 @@ import sys
 
 from numba.core import event
 
-from fernery.engine.jit import cache_folder
+from fernery.engine.cache import cache_folder
 from fernery.formats.images import warm_decoding
 from fernery.learning.classify import warm_prediction
 from fernery.learning.warm import warm_encoding

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Literal
 
-import numba
 import numpy as np
 
 from fernery.engine.arrays import Array, read_only
-from fernery.engine.jit import cached
+from fernery.engine.jit import kernel
 
 Metric = Literal["l1", "chi2"]
 
@@ -23,7 +22,7 @@ def distances(vector: Array, rows: Array, metric: Metric) -> Array:
 
 def _summing_kernel(function: Callable[..., None]) -> Callable[..., None]:
     """A float sum is vectorised only if its terms may be added in any order."""
-    compiled: Callable[..., None] = cached(numba.njit, function, nogil=True, fastmath={"reassoc"})
+    compiled: Callable[..., None] = kernel(function, fastmath={"reassoc"})
     return compiled
 
 

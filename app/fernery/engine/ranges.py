@@ -41,9 +41,9 @@ def to_range(pixels: Array, top: int) -> Array:
     if own_top == top:
         return pixels.astype(dtype, copy=False)
     if own_top == 1:
-        return np.rint(pixels.clip(0, 1) * top).astype(dtype)
+        return np.asarray(np.rint(pixels.clip(0, 1) * top), dtype)
     levels = np.arange(own_top + 1) * top / own_top
-    return np.asarray((levels if top == 1 else np.rint(levels)).astype(dtype)[pixels])
+    return np.asarray(levels if top == 1 else np.rint(levels), dtype)[pixels]
 
 
 def without_padding_bits(pixels: Array) -> Array:

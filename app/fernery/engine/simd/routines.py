@@ -9,12 +9,11 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from fernery.engine.jit import cached, step
+from fernery.engine.jit import callback, step
 from fernery.engine.simd.ir import I8, I64, Value, Writer
 
 BLOCK_ROWS, BLOCK_COLUMNS = 32, 512
@@ -57,7 +56,7 @@ def compile_routine(name: str, function: Callable[..., None]) -> int:
         if name not in _compiled:
             # numba names cache files and symbols after the function, so each needs its own.
             function.__name__ = function.__qualname__ = "".join(filter(str.isalnum, name))
-            _compiled[name] = cached(numba.cfunc, function, sig=SIGNATURE)
+            _compiled[name] = callback(function, SIGNATURE)
     return int(_compiled[name].address)
 
 
