@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import fernery
-from fernery.learning.classify import committee
+from fernery.learning.classify import batched
 from tests.classify.makers import drawn, noise, samples, stripes, to_bytes
 
 
@@ -93,7 +93,7 @@ def test_the_order_of_the_images_changes_nothing():
 
 
 def test_more_images_than_one_batch_holds(monkeypatch):
-    monkeypatch.setattr(committee, "_MAX_ROWS", 64)
+    monkeypatch.setattr(batched, "_MAX_ROWS", 64)
     classifier = fernery.fit_classifier(*drawn(stripes, 2, 70), grid=1)
     images, labels = drawn(stripes, 2, 10, seed=1)
     assert np.array_equal(classifier.predict(images), labels)

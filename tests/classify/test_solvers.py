@@ -3,8 +3,8 @@ import pytest
 from sklearn import linear_model
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from fernery.learning.classify.batched import fit_in_batches
 from fernery.learning.classify.calibration import calibrate
-from fernery.learning.classify.committee import fit_committee
 from fernery.learning.classify.folds import balanced_sample, batches, units_of
 from fernery.learning.classify.methods import lda_heads, scores_of
 from fernery.learning.classify.ridge import Ridge
@@ -53,16 +53,25 @@ def test_calibration_recovers_a_class_between_two_others():
     assert (calibrate(outputs, labels).scores(outputs).argmax(axis=1) == labels).mean() > 0.97
 
 
-def test_a_committee_of_batches_does_as_well_as_one_fit():
+def test_fitting_in_batches_does_as_well_as_one_fit():
     (vectors, labels), (unseen, truth) = clouds(300, 40, 2), clouds(300, 40, 2, seed=1)
     units = np.arange(len(labels))
 
     def accuracy(size):
         sets = batches(labels, size, np.random.default_rng(0))
-        fitted = fit_committee(lambda b: Rows(vectors[b], labels[b], b), sets, labels, units)
+        fitted = fit_in_batches(lambda b: Rows(vectors[b], labels[b], b), sets, labels, units)
         return (scores_of(fitted.head, unseen).argmax(axis=1) == truth).mean()
 
     assert accuracy(150) > accuracy(900) - 0.02 > 0.75
+
+
+def test_a_repeat_in_a_later_batch_does_not_count_as_held_out():
+    vectors, labels = clouds(20, 200, apart=0)
+    vectors, labels, units = np.tile(vectors, (2, 1)), np.tile(labels, 2), np.arange(120) % 60
+    sets = np.split(np.arange(120), 2)
+    fitted = fit_in_batches(lambda b: Rows(vectors[b], labels[b], units[b]), sets, labels, units)
+    assert len(fitted.right) == 60
+    assert fitted.right.mean() < 0.55
 
 
 def test_batches_are_bounded_and_each_holds_every_class():

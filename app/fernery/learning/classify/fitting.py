@@ -12,9 +12,9 @@ import numpy as np
 from fernery.engine.arrays import Array
 from fernery.engine.distances import distances
 from fernery.errors import InvalidInputError, LimitError
+from fernery.learning.classify.batched import FEWEST_ROWS, batch_rows, fit_in_batches
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.classifier import Classifier
-from fernery.learning.classify.committee import FEWEST_ROWS, batch_rows, fit_committee
 from fernery.learning.classify.familiarity import Memory
 from fernery.learning.classify.features import VIEWS, Block, Extractor
 from fernery.learning.classify.folds import balanced_sample, batches, units_per_class
@@ -194,7 +194,7 @@ def _fit_plan(plan: Plan, progress: Progress) -> _Outcome:
     size = batch_rows(lessons.length(design)) // (plan.copies + 1)
     sets = batches(lessons.classes, size, np.random.default_rng(lessons.seed))
     steps = (within(progress, i / len(sets), (i + 0.7) / len(sets)) for i in range(len(sets)))
-    fitted = fit_committee(
+    fitted = fit_in_batches(
         lambda images: lessons.rows(design, images, plan.copies, next(steps)),
         sets,
         lessons.classes,

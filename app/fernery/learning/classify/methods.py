@@ -7,7 +7,7 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
-from fernery.learning.classify.committee import batch_rows, fit_committee
+from fernery.learning.classify.batched import batch_rows, fit_in_batches
 from fernery.learning.classify.folds import assign_folds, batches
 from fernery.learning.classify.heads import Head, Linear, Nearest
 from fernery.learning.classify.spec import Method
@@ -109,7 +109,7 @@ def _ridge(rows: Rows) -> Linear:
     def rows_of(batch: Array) -> Rows:
         return Rows(*(values[batch] for values in rows))
 
-    return fit_committee(rows_of, sets, rows.classes, rows.units).head
+    return fit_in_batches(rows_of, sets, rows.classes, rows.units).head
 
 
 METHODS: dict[Method, Callable[[Rows], Head]] = {

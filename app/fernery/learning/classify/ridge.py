@@ -29,7 +29,8 @@ class Solution(NamedTuple):
 
 
 class Ridge:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, base: Linear | None = None) -> None:
+        """With a `base`, it fits what that leaves unexplained, and its results include it."""
         from scipy.linalg.blas import ssyrk
 
         self._rows, count = rows, len(rows.vectors)
@@ -46,7 +47,21 @@ class Ridge:
         self._classes = np.unique(rows.classes, return_inverse=True)[1]
         one_hot = np.eye(self._classes.max() + 1, dtype=np.float32)[self._classes]
         self._prior = one_hot.mean(axis=0)
+        self._base = base or Linear(np.zeros((1, len(self._centre)), np.float32), 0 * self._prior)
         self._targets = (one_hot - self._prior).repeat(rows.per_image, axis=0)
+        self._explained = np.zeros_like(self._targets)
+        if base:
+            self._explained = self.outputs(base)
+            shift = self._explained.mean(axis=0)  # the targets must stay centred
+            self._base = base._replace(bias=base.bias - shift)
+            self._explained -= shift
+            self._targets -= self._explained
+
+    def outputs(self, head: Linear) -> Array:
+        """Of any head, for each row."""
+        products = (slab @ head.weights[:, columns].T for columns, slab in self._slabs())
+        outputs: Array = sum(products, start=head.bias)
+        return outputs
 
     def tune(self, start: float = USUAL_PENALTY) -> tuple[Solution, Array, Array]:
         """The best penalty downhill from `start`; each image's loss, and whether it was right."""
@@ -90,13 +105,13 @@ class Ridge:
             # Leaving a unit out makes its own class rarer, which would betray that class.
             drift = targets.sum(axis=0) / max(len(units) - len(unit), 1)
             held_out[unit] = targets - np.linalg.solve(inverse, duals[unit]) + drift
-        return Solution(penalty, duals, held_out[:: self._rows.per_image])
+        return Solution(penalty, duals, (self._explained + held_out)[:: self._rows.per_image])
 
     def head(self, solution: Solution) -> Linear:
         weights = np.empty((len(self._prior), len(self._centre)), np.float32)
         for columns, slab in self._slabs():
             weights[:, columns] = solution.duals.T @ (slab - self._centre[columns]) / self._spread
-        return Linear(weights, -weights @ self._centre)
+        return Linear(self._base.weights + weights, self._base.bias - weights @ self._centre)
 
     def _slabs(self) -> Iterator[tuple[slice, Array]]:
         """Copies of the vectors as float32, a few columns at a time."""

@@ -11,8 +11,8 @@ from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
+from fernery.learning.classify.batched import batch_rows
 from fernery.learning.classify.canvas import Canvas
-from fernery.learning.classify.committee import batch_rows
 from fernery.learning.classify.features import Block
 from fernery.learning.classify.folds import balanced_sample
 from fernery.learning.classify.forests import SIFT_SIDE, Layout, Nursery

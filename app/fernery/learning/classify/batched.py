@@ -1,7 +1,8 @@
-"""Ridge in bounded memory: one fit for each batch of images, and the mean of their weights.
+"""Ridge in bounded memory, a batch of images at a time.
 
-Averaging keeps nearly all that one large fit would learn (Zhang, Duchi and Wainwright call it
-divide and conquer), in time that grows with the images and memory that does not.
+Each batch fits what the fit so far leaves unexplained, which is one pass of block coordinate
+descent. The successive fits are averaged, with more weight on the later, to still the noise of the
+last batch. Time grows with the number of images, and memory does not.
 """
 
 from collections.abc import Callable, Sequence
@@ -26,7 +27,7 @@ class Fitted(NamedTuple):
     memory: Memory
     penalty: float
     right: Array
-    """For each image, whether a ridge and a calibration that had not seen it got it right."""
+    """Whether a ridge and a calibration that had not seen an image got it right."""
 
 
 def batch_rows(length: int) -> int:
@@ -34,7 +35,7 @@ def batch_rows(length: int) -> int:
     return max(min(_MAX_ROWS, _MAX_VALUES // length), FEWEST_ROWS)
 
 
-def fit_committee(
+def fit_in_batches(
     rows_of: Callable[[Array], Rows],
     batches: Sequence[Array],
     classes: Array,
@@ -43,22 +44,28 @@ def fit_committee(
 ) -> Fitted:
     """Every batch of images must hold every class. The first settles the penalty."""
     held_out = np.empty((len(classes), classes.max() + 1), np.float32)
-    memory = None
-    weights: Array = np.zeros(1, np.float32)
-    bias: Array = np.zeros(1, np.float32)
-    for batch in batches:
+    unseen, met = np.zeros(len(classes), bool), np.zeros(units.max() + 1, bool)
+    latest = mean = memory = None
+    for step, batch in enumerate(batches):
         rows = rows_of(batch)
-        ridge = Ridge(rows)
-        solution = ridge.solve(penalty) if memory else ridge.tune(penalty)[0]
-        memory = memory or Memory.of(rows)
-        penalty, held_out[batch], member = solution.penalty, solution.held_out, ridge.head(solution)
-        weights, bias = weights + member.weights / len(batches), bias + member.bias / len(batches)
+        ridge = Ridge(rows, latest)
+        solution = ridge.solve(penalty) if step else ridge.tune(penalty)[0]
+        penalty, outputs, latest = solution.penalty, solution.held_out, ridge.head(solution)
+        if mean is None:
+            mean, memory = latest, Memory.of(rows)
+        else:
+            share = 2 / (step + 2)
+            outputs = share * outputs + (1 - share) * ridge.outputs(mean)[:: rows.per_image]
+            mean = Linear(*(m + share * (new - m) for m, new in zip(mean, latest, strict=True)))
+        fresh = ~met[rows.units]  # earlier batches have learned from the others
+        held_out[batch[fresh]], unseen[batch[fresh]], met[rows.units] = outputs[fresh], True, True
         del rows, ridge  # before the next batch is made
-    assert memory is not None
+    assert mean is not None and memory is not None
+    held_out, classes, units = held_out[unseen], classes[unseen], units[unseen]
     calibration = calibrate(held_out, classes)
     head = Linear(
-        calibration.matrix.T.astype(np.float32) @ weights,
-        calibration.scores(bias).astype(np.float32),
+        calibration.matrix.T.astype(np.float32) @ mean.weights,
+        calibration.scores(mean.bias).astype(np.float32),
     )
     return Fitted(head, memory, penalty, _right_when_unseen(held_out, classes, units))
 
