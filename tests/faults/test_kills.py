@@ -9,7 +9,6 @@ from fernery.store.database import Database
 from tests.faults.processes import (
     ENDLESS,
     FOREST,
-    PARTS,
     QUICK,
     eventually,
     family,
@@ -101,7 +100,9 @@ def test_sigterm_hands_a_job_back_without_counting_a_death(tmp_path):
                 done += parts_done(process.log(), job)
         with worker(tmp_path, **settings) as process:
             assert server.wait(job)["status"] == "succeeded"
-            assert sorted(done + parts_done(process.log(), job)) == list(range(PARTS))
+            done += parts_done(process.log(), job)
+        assert len(done) == len(set(done))
+        assert server.client.get("/v1/descriptors/forest/export").content == forest_file()
 
 
 @pytest.mark.slow
