@@ -3,6 +3,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadscope
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH)
 
@@ -15,11 +16,11 @@ demo: $(READY)
 	$(BIN)/fernery demo
 
 test: $(READY)
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 # Adds the slow tests and those that need Chromium.
 test-all: $(READY)
-	$(BIN)/pytest -m "not cluster" $(ARGS)
+	$(PYTEST) -m "not cluster" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check
