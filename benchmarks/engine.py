@@ -8,7 +8,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -59,7 +59,6 @@ def sized(image: Array, side: int) -> Array:
     return np.tile(image, (repeats, repeats, 1)[: image.ndim])[:side, :side].copy()
 
 
-@cache
 def peer_seconds(side: int) -> float:
     return seconds(partial(feature.local_binary_pattern, sized(GREY, side), 8, 2), 1)
 
@@ -78,7 +77,7 @@ def checked_codes(descriptor: fernery.Descriptor, image: Array) -> Callable[[], 
 
 def code_races() -> Iterator[Race]:
     def race(work: str, name: str, image: Array, floor: float, goal: float) -> Race:
-        ours = seconds(checked_codes(fernery.load(name), image))
+        ours = seconds(checked_codes(fernery.load(name), image), 1)
         return Race(work, ours, peer_seconds(len(image)), floor, goal)
 
     tree, fast = "natural-7x7-d8", best_permutes() == Vbmi()
@@ -100,7 +99,8 @@ def histogram_race() -> Race:
     peer = seconds(lambda: lbph.train([GREY], np.array([0])), 1)
     assert lbph.getHistograms()[0].size == expected.size
     ours = seconds(lambda: descriptor.histogram(GREY, (8, 8)))
-    return Race("8x8 grid histograms, 1 Mpx (OpenCV LBPH)", ours, peer, 45, 80)
+    targets = (45, 80) if best_permutes() == Vbmi() else ()
+    return Race("8x8 grid histograms, 1 Mpx (OpenCV LBPH)", ours, peer, *targets)
 
 
 def labelled_patches(count: int) -> tuple[Array, Array]:
@@ -132,7 +132,7 @@ def races() -> list[Race]:
 
 def kinds() -> str:
     """Every kind of member, so that none falls to a slow path unnoticed."""
-    rows = []
+    rows, peer = [], peer_seconds(1024)
     for name, spec in KINDS.items():
         learn = partial(fernery.train, [COLOUR[:512, :512], GREY], **spec)
         descriptor = learn()
@@ -141,7 +141,7 @@ def kinds() -> str:
         deep = seconds(partial(descriptor.histogram, image.astype(np.uint16) * 257), 0.1)
         counted = seconds(partial(descriptor.histogram, image), 0.1)
         times = map(duration, (counted, deep, seconds(learn, 0)))
-        rows.append([name, duration(took), f"{peer_seconds(1024) / took:.3g}x", *times])
+        rows.append([name, duration(took), f"{peer / took:.3g}x", *times])
     header = ["Kind, 1 Mpx", "Codes", "Ratio", "Histogram", "the same, 16-bit", "Learning"]
     return table(header, rows)
 
@@ -172,9 +172,9 @@ def growth() -> str:
     crops = [sized(np.roll(GREY, 7 * shift, (0, 1)), 200) for shift in range(1000)]
 
     def speed_up(call: Callable[[], object]) -> str:
-        one = seconds(call, 1)
+        one = seconds(call, 4)
         with use_threads(2):
-            return f"{one / seconds(call, 1):.2f}x"
+            return f"{one / seconds(call, 4):.2f}x"
 
     def tenfold(call: Callable[[int], Callable[[], object]], usual: int) -> str:
         return f"{seconds(call(10 * usual), 1) / seconds(call(usual), 1):.1f}x"

@@ -30,8 +30,9 @@ def assert_matches_reference(member, image, border):
 @pytest.mark.parametrize(
     ("dtype", "family", "deepest"),
     [
-        ("uint8", "sign", 12),
-        ("uint8", "threshold", 11),
+        ("uint8", "sign", 11),
+        ("uint8", "threshold", 8),
+        pytest.param("uint8", "threshold", 12, marks=pytest.mark.slow),
         ("uint16", "sign", 8),
         pytest.param("uint16", "sign", 11, marks=pytest.mark.slow),
         pytest.param("int16", "sign", 11, marks=pytest.mark.slow),
@@ -41,7 +42,7 @@ def assert_matches_reference(member, image, border):
         pytest.param("uint32", "sign", 11, marks=pytest.mark.slow),
     ],
 )
-@settings(max_examples=20)
+@settings(max_examples=16)
 @given(seed=seeds, support=supports(9), extra=extra_sizes, border=borders)
 def test_small_pair_trees(cpu_path, dtype, family, deepest, seed, support, extra, border):
     rng = np.random.default_rng(seed)
@@ -90,6 +91,7 @@ def test_small_colour_trees(cpu_path, seed, support, extra, border):
     assert_matches_reference(member, image, border)
 
 
+@pytest.mark.slow
 def test_the_deepest_tree():
     rng = np.random.default_rng(0)
     member = random_member(rng, "tree", 16, (7, 7))

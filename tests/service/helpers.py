@@ -5,11 +5,11 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
-from fernery.formats.uploads import Upload
 from obstore.store import from_url
 from PIL import Image
 from sqlalchemy import select
 
+from fernery.formats.uploads import Upload
 from fernery.samples import sample_archive
 from fernery.service.core import Service
 from fernery.service.messages import Task

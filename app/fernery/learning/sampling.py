@@ -98,17 +98,16 @@ class Sampler(NamedTuple):
 
         tops, cuts = zip(*thread_map(cut, wanted), strict=True)
         top = _common_range(set(tops), {pieces[0].dtype for pieces in cuts}, self.by_value)
-        samples = []
-        for index, draw in enumerate(draws):
+
+        def gather(index: int) -> Patches:
             pieces = [pieces[index] for pieces in cuts]
             sizes = [len(piece) for piece in pieces]
             if not any(sizes):
-                raise too_small(*(round(side * draw.scale) for side in self.support))
-            pixels = np.concatenate(
-                [p if top is None else to_range(p, top) for p in pieces if len(p)]
-            )
-            samples.append(Patches(pixels, classes[wanted].repeat(sizes), top))
-        return samples
+                raise too_small(*(round(side * draws[index].scale) for side in self.support))
+            alike = [p if top is None else to_range(p, top) for p in pieces if len(p)]
+            return Patches(np.concatenate(alike), classes[wanted].repeat(sizes), top)
+
+        return thread_map(gather, range(len(draws)))
 
 
 def too_small(height: int, width: int) -> InvalidInputError:
