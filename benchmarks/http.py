@@ -49,8 +49,8 @@ def check_answers(ours: str, peer: str, image: bytes) -> None:
 
 def report() -> str:
     inputs = [
-        ("200x200 PNG", saved(grey_photograph(200, 200), "PNG"), 3, 6),
-        ("1 Mpx JPEG", saved(photograph(1000, 1000), "JPEG", quality=90), 18, 35),
+        ("HTTP histogram, 200x200 PNG", saved(grey_photograph(200, 200), "PNG"), 3, 6),
+        ("HTTP histogram, 1 Mpx JPEG", saved(photograph(1000, 1000), "JPEG", quality=90), 18, 35),
     ]
     rows = []
     with tempfile.TemporaryDirectory() as folder, serve(folder) as server, baseline() as peer:
@@ -65,7 +65,7 @@ def report() -> str:
             rate, peer_rate = map(statistics.median, zip(*turns, strict=True))
             ratio = f"**{rate / peer_rate:.3g}x**"
             rows.append([name, f"{rate:,.0f}", f"{peer_rate:,.1f}", ratio, f"{floor}x", f"{goal}x"])
-    return table(["HTTP histogram", "Fernery, requests/s", "Peer", "Ratio", "Floor", "Goal"], rows)
+    return table(["Work", "Fernery, requests/s", "Peer", "Ratio", "Floor", "Goal"], rows)
 
 
 if __name__ == "__main__":
