@@ -11,7 +11,7 @@ from numba.core import cgutils
 Value = Any
 Type = Any
 
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
+I8, I32, I64 = (ir.IntType(bits) for bits in (8, 32, 64))
 
 
 def type_of(dtype: np.dtype[Any]) -> Type:
