@@ -20,7 +20,7 @@ import numpy as np
 import fernery
 from benchmarks.harness import table
 from benchmarks.http_client import Caller, grey_photograph, photograph, requests_a_second, saved
-from fernery.formats.images import decode
+from fernery.images.files import decode
 from tests.serving import serve
 
 DESCRIPTOR = "natural-7x7-d8"

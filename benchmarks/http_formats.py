@@ -22,8 +22,8 @@ import fernery
 from benchmarks.harness import duration, seconds, table
 from benchmarks.http_client import Caller, grey_photograph, photograph, saved
 from fernery.engine.threads import thread_map
-from fernery.formats.images import decode
 from fernery.formats.outputs import npy
+from fernery.images.files import decode
 from tests.serving import serve
 
 DESCRIPTOR = "natural-7x7-d8"

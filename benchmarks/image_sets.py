@@ -4,7 +4,7 @@ from pathlib import Path, PurePosixPath
 from zipfile import ZipFile
 
 from fernery.engine.arrays import Array
-from fernery.formats.images import decode
+from fernery.images.files import decode
 
 
 def read_set(path: Path, color: bool = False) -> tuple[list[Array], list[str]]:

@@ -17,8 +17,8 @@ from skimage import data as photographs
 
 from benchmarks.harness import Race, race_table, seconds
 from fernery.formats.datasets import read_dataset
-from fernery.formats.images import decode
 from fernery.formats.uploads import Upload
+from fernery.images.files import decode
 from fernery.limits import Limits
 
 

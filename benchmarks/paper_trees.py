@@ -17,8 +17,8 @@ from skimage import data
 import fernery
 from benchmarks.harness import table
 from fernery.formats.datasets import read_dataset
-from fernery.formats.images import decode
 from fernery.formats.uploads import Upload
+from fernery.images.files import decode
 from fernery.learning import evaluation
 from fernery.learning.evaluation.results import DescriptorResult
 from fernery.learning.examples import Examples

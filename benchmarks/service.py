@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import duration, table
-from fernery.formats.images import decode
+from fernery.images.files import decode
 from tests.faults.processes import ENDLESS, eventually, family, state, submit
 from tests.service.helpers import noise, npz, png
 from tests.serving import Server, serve

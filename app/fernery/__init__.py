@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fernery.engine.vectors.features import Features as Features
     from fernery.engine.vectors.sift import dense_sift as dense_sift
-    from fernery.formats.images import read_image as read_image
+    from fernery.images.files import read_image as read_image
     from fernery.learning.classify import Classifier as Classifier
     from fernery.learning.classify import fit_classifier as fit_classifier
     from fernery.learning.classify import load_classifier as load_classifier
@@ -30,7 +30,7 @@ _HOMES = {
     "load": "learning.shipped",
     "load_classifier": "learning.classify",
     "overlay": "learning.classify",
-    "read_image": "formats.images",
+    "read_image": "images.files",
     "shipped_names": "learning.shipped",
     "train": "learning.training",
 }

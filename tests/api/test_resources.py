@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import fernery
-from fernery.formats.images import decode
+from fernery.images.files import decode
 from fernery.samples import sample_archive, sample_files
 from tests.api.helpers import arrays, noise, npy, ok, png, refused, zipped
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fernery.formats.images import decode
+from fernery.images.files import decode
 from fernery.samples import sample_files
 
 ROWS, COLUMNS = np.indices((32, 32))

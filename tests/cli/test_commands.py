@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import fernery
 from fernery.cli import app
-from fernery.formats.images import decode
+from fernery.images.files import decode
 from fernery.samples import sample_archive, sample_files
 from fernery.service.core import Service
 from fernery.service.setup import migrate

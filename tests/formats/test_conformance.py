@@ -7,7 +7,7 @@ import pytest
 
 from fernery.engine.planes import to_grey
 from fernery.errors import InvalidInputError, UnsupportedFormatError
-from fernery.formats.images import decode, image_size
+from fernery.images.files import decode, image_size
 
 
 def ranks(plane):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fernery.errors import InvalidInputError
-from fernery.formats.images import decode
+from fernery.images.files import decode
 from fernery.limits import Limits
 from tests.formats.files import images, noise, read, tarred, written, zipped
 from tests.formats.test_images import EVERY_KIND

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from fernery.errors import InvalidInputError, TooLargeError, UnsupportedFormatError
-from fernery.formats.images import decode, image_size
+from fernery.images.files import decode, image_size
 from tests.formats.files import noise, npy, png_of_rows, saved, tiff, written
 
 GREY, RGB = noise(20, 24), noise(20, 24, 3)

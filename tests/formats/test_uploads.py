@@ -10,11 +10,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from fernery.errors import InvalidInputError, TooLargeError, UnsupportedFormatError
-from fernery.formats.arrays import read_features, read_stack
 from fernery.formats.datasets import read_dataset
 from fernery.formats.folders import places
-from fernery.formats.images import decode
 from fernery.formats.uploads import read_images
+from fernery.images.files import decode
+from fernery.images.npy import read_features, read_stack
 from fernery.learning.examples import pixel_key
 from fernery.limits import Limits
 from fernery.samples import sample_archive, sample_files

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fernery.errors import ConflictError, InvalidInputError, NotFoundError, TooLargeError
-from fernery.formats.arrays import write_array
+from fernery.images.npy import write_array
 from fernery.service import packs
 from fernery.service.inputs import Inputs
 from fernery.service.records import Idempotency

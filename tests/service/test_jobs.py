@@ -12,7 +12,7 @@ from fernery.errors import (
     NotFoundError,
     UnavailableError,
 )
-from fernery.formats.arrays import write_array
+from fernery.images.npy import write_array
 from fernery.service.records import Idempotency
 from fernery.service.requests import (
     ClassifierRequest,

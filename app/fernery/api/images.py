@@ -14,9 +14,9 @@ from fernery.engine.cells import Size
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
-from fernery.formats.images import decode
 from fernery.formats.names import clean_path
 from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
+from fernery.images.files import decode
 from fernery.learning.classify import Classifier
 from fernery.learning.descriptor import Descriptor
 from fernery.service.registry import Registry

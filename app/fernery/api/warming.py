@@ -12,7 +12,7 @@ import sys
 from numba.core import event
 
 from fernery.engine.cache import cache_folder
-from fernery.formats.images import warm_decoding
+from fernery.images.files import warm_decoding
 from fernery.learning.classify import warm_prediction
 from fernery.learning.warm import warm_encoding
 

@@ -14,9 +14,9 @@ from fernery.cli.running import read_settings
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.formats.datasets import read_dataset
-from fernery.formats.images import decode, looks_like_image
 from fernery.formats.names import is_clutter
 from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
+from fernery.images.files import decode, looks_like_image
 from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
 

@@ -110,8 +110,8 @@ def codes(
 ) -> None:
     """Write an image's code map."""
     from fernery.cli.running import read_settings
-    from fernery.formats.images import decode
     from fernery.formats.outputs import FORMATS, Codes
+    from fernery.images.files import decode
     from fernery.learning.pooling import pooling_of
     from fernery.learning.shipped import load
 

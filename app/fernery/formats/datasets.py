@@ -12,13 +12,14 @@ from typing import Generic, NamedTuple
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError
-from fernery.formats import arrays, labelling, patches
+from fernery.formats import labelling, patches
 from fernery.formats.archives import WORKBOOK_SUFFIXES, Allowance, Member, Upload, members
-from fernery.formats.images import decode_frames, looks_like_image
 from fernery.formats.items import Contents, Item, Skipped, Source, Stored
 from fernery.formats.label_tables import NotLabelsError, read_rows
 from fernery.formats.names import clean_label, clean_path, is_clutter
 from fernery.formats.uploads import batches, naming
+from fernery.images import npy
+from fernery.images.files import decode_frames, looks_like_image
 from fernery.learning.examples import pixel_key
 from fernery.limits import Limits
 
@@ -100,8 +101,8 @@ class _Reader(Generic[Stored]):
         """The files to decode. Everything else is dealt with on the way."""
         for member in map(_named_for_its_npz, members(uploads, self._allowance)):
             with naming(member.name):
-                is_array = member.start.startswith(arrays.NPY_SIGNATURE)
-                header = arrays.read_header(member.start) if is_array else None
+                is_array = member.start.startswith(npy.NPY_SIGNATURE)
+                header = npy.read_header(member.start) if is_array else None
                 if reason := _reason_to_skip(member):
                     self.skipped.append(Skipped(member.name, reason))
                 elif _is_table(member):
@@ -113,9 +114,9 @@ class _Reader(Generic[Stored]):
                 else:
                     yield _File(self._new_source(member), member.read_whole(self._limits))
 
-    def _add_column(self, member: Member, header: arrays.Header) -> None:
+    def _add_column(self, member: Member, header: npy.Header) -> None:
         self._limits.check("max_items", max(header.shape, default=1), "The array", "values")
-        values = arrays.read_array(member.read_whole(self._limits))
+        values = npy.read_array(member.read_whole(self._limits))
         self.columns.append(patches.Column(member.name, member.archive, values))
 
     def _add_table(self, member: Member) -> None:
@@ -137,7 +138,7 @@ class _Reader(Generic[Stored]):
         """Runs on the pool. Pages come back undecoded, to be held one at a time."""
         try:
             if self._features:
-                return _Facts.of(arrays.read_features(file.data))
+                return _Facts.of(npy.read_features(file.data))
             count, pages = decode_frames(file.data, self._limits.max_pixels)
             return _Facts.of(next(pages)) if count == 1 else pages
         except InvalidInputError as failure:
@@ -148,7 +149,7 @@ class _Reader(Generic[Stored]):
         try:
             for index, page in enumerate(pages):
                 self._allowance.spend(page.nbytes, files=0)
-                stored = self._keep(arrays.write_stack(page[None]))
+                stored = self._keep(npy.write_stack(page[None]))
                 self._add(source, Item(f"{source.path}[{index}]", stored, *_Facts.of(page)))
         except InvalidInputError as failure:
             self._fail(source, failure)
@@ -159,9 +160,9 @@ class _Reader(Generic[Stored]):
             shape, dtype = piece.shape[1:], piece.dtype.name
             homes: list[tuple[Stored, int | None]]
             if self._features:
-                homes = [(self._keep(arrays.write_array(each)), None) for each in piece]
+                homes = [(self._keep(npy.write_array(each)), None) for each in piece]
             else:
-                stored = self._keep(arrays.write_stack(piece))
+                stored = self._keep(npy.write_stack(piece))
                 homes = [(stored, frame) for frame in range(len(piece))]
             for image, (stored, frame) in zip(piece, homes, strict=True):
                 name = f"{source.path}[{len(source.items)}]"

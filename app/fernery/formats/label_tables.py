@@ -10,8 +10,8 @@ from typing import NamedTuple
 from unicodedata import normalize
 
 from fernery.errors import InvalidInputError
-from fernery.formats.images import looks_like_image
 from fernery.formats.names import clean_label, clean_path, split_named
+from fernery.images.files import looks_like_image
 from fernery.learning.examples import Eyes
 
 _DELIMITERS = ",;\t|"

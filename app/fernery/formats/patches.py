@@ -12,9 +12,9 @@ from fernery.engine.arrays import Array
 from fernery.engine.planes import as_samples
 from fernery.errors import InvalidInputError
 from fernery.formats.archives import Member, Upload
-from fernery.formats.arrays import Header, read_header
 from fernery.formats.items import Skipped, Source
 from fernery.formats.names import clean_label, split_named
+from fernery.images.npy import Header, read_header
 from fernery.limits import Limits
 
 _PIECE_BYTES = 8 << 20

@@ -9,10 +9,10 @@ from typing import Protocol, TypeVar
 from fernery.engine.arrays import Array
 from fernery.errors import InvalidInputError
 from fernery.formats.archives import Allowance, Member, Upload, members
-from fernery.formats.arrays import NPY_SIGNATURE, read_features, read_header, write_stack
-from fernery.formats.images import decode, image_size, looks_like_image
 from fernery.formats.names import is_clutter
 from fernery.formats.patches import is_column, stack_pieces
+from fernery.images.files import decode, image_size, looks_like_image
+from fernery.images.npy import NPY_SIGNATURE, read_features, read_header, write_stack
 from fernery.limits import Limits
 
 __all__ = ["ImageFile", "Upload", "batches", "naming", "read_images"]

@@ -12,8 +12,8 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.planes import as_image, to_grey
-from fernery.formats.arrays import read_features, read_header, read_stack
-from fernery.formats.images import decode
+from fernery.images.files import decode
+from fernery.images.npy import read_features, read_header, read_stack
 from fernery.learning.examples import Examples
 from fernery.service.packs import Index, split_keys
 from fernery.store.blobs import Blobs

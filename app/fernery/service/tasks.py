@@ -3,7 +3,7 @@
 import logging
 
 from fernery import logs
-from fernery.formats.images import warm_decoding
+from fernery.images.files import warm_decoding
 from fernery.learning.progress import Progress
 from fernery.learning.warm import warm_training
 from fernery.service import lifecycle

@@ -23,8 +23,8 @@ from fernery.api.replies import attachment, reply
 from fernery.api.routes.jobs import Wait, submit
 from fernery.engine.arrays import Array
 from fernery.errors import NotFoundError
-from fernery.formats.images import decode
 from fernery.formats.outputs import png
+from fernery.images.files import decode
 from fernery.learning.model_file import DescriptorFile
 from fernery.samples import sample_files
 from fernery.service.core import Service

@@ -13,7 +13,7 @@ from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
 from fernery.learning.classify.classifier_file import Parts, read_parts, write_parts
-from fernery.learning.classify.evidence import block_evidence
+from fernery.learning.classify.evidence import evidence_map
 from fernery.learning.classify.heads import Nearest
 from fernery.learning.examples import Examples
 
@@ -110,12 +110,9 @@ class Classifier(Parts):
         scores = self.head.scores(vector)
         index = int(scores.argmax()) if label is None else self.classes.index(str(label))
 
-        height, width = np.shape(image)[:2]
         terms = self.head.weights[index].astype(np.float64) * vector
-        evidence = np.full((height, width), self.head.bias[index] / (height * width), np.float32)
-        for block in self.extractor.blocks:
-            own, terms = np.split(terms, [block.length((len(prepared), prepared.shape[1]))])
-            evidence += block_evidence(block, prepared, own, (height, width))
+        bias, (height, width) = self.head.bias[index], np.shape(image)[:2]
+        evidence = evidence_map(self.extractor.blocks, prepared, terms, bias, (height, width))
         return Evidence(evidence, self.classes[index], float(scores[index]))
 
     def save(self, path: str | PathLike[str]) -> None:

@@ -6,6 +6,7 @@ up to the score, whatever the norm.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,18 @@ from fernery.learning.classify.features import VIEWS, Block
 _FOR, _AGAINST, _OPACITY = (255, 48, 32), (32, 96, 255), 180
 
 
-def block_evidence(block: Block, image: Array, terms: Array, shape: Size) -> Array:
-    """Spread `terms`, one for each of the block's features of `image`, over a map of `shape`."""
+def evidence_map(
+    blocks: Sequence[Block], image: Array, terms: Array, bias: float, shape: Size
+) -> Array:
+    """Spread a score's `terms`, one for each feature of `image`, and its `bias` over `shape`."""
+    evidence = np.full(shape, bias / math.prod(shape), np.float32)
+    for block in blocks:
+        own, terms = np.split(terms, [block.length((len(image), image.shape[1]))])
+        evidence += _block_evidence(block, image, own, shape)
+    return evidence
+
+
+def _block_evidence(block: Block, image: Array, terms: Array, shape: Size) -> Array:
     view = VIEWS[block.view](image)
     size = view.shape[0], view.shape[1]
     counts = block.posed.pool(view, block.counting).astype(np.float64)

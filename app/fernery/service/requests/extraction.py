@@ -16,8 +16,8 @@ from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
-from fernery.formats.arrays import read_array, write_array
 from fernery.formats.outputs import csv_header, csv_row
+from fernery.images.npy import read_array, write_array
 from fernery.learning.classify.spec import PoolingOptions
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.pooling import Pooling, pooling_of

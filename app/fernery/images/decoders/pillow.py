@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from PIL import Image, ImageFile
 
-from fernery.formats.decoders.frame import Frame, Picture, exif_orientation
+from fernery.images.decoders.frame import Frame, Picture, exif_orientation
 
 _GREY_MODES = ("1", "L", "LA")
 _STORED_MODES = ("L", "LA", "I;16", "RGB", "RGBA")

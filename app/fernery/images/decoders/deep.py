@@ -9,8 +9,8 @@ import imagecodecs
 import numpy as np
 
 from fernery.errors import UnsupportedFormatError
-from fernery.formats.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
-from fernery.formats.decoders.pillow import open_header
+from fernery.images.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
+from fernery.images.decoders.pillow import open_header
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _IMAGE_AND_TILE_SIZE = struct.Struct(">8x4I16xHB")

@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from fernery.engine.arrays import Array
 from fernery.engine.planes import as_samples
 from fernery.errors import InvalidInputError
-from fernery.formats.decoders.frame import Frame, Picture
+from fernery.images.decoders.frame import Frame, Picture
 
 NPY_SIGNATURE = b"\x93NUMPY"
 _LONGEST_HEADER = 512

@@ -7,7 +7,7 @@ from functools import partial
 import imagecodecs
 import simplejpeg
 
-from fernery.formats.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
+from fernery.images.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
 
 _SEGMENT = re.compile(rb"\xff([^\x00\x01\xd0-\xd9\xff])(..)", re.DOTALL)
 _FRAME_HEADER = struct.Struct(">BHHB")

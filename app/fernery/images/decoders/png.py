@@ -11,8 +11,8 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.jit import inline, kernel
-from fernery.formats.decoders.frame import Frame, Picture, exif_orientation
-from fernery.formats.decoders.pillow import pillow_frames
+from fernery.images.decoders.frame import Frame, Picture, exif_orientation
+from fernery.images.decoders.pillow import pillow_frames
 
 _CHUNK = struct.Struct(">I4s")
 _HEADER = struct.Struct(">IIBB2xBI")

@@ -10,7 +10,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, Tiff
 
 from fernery.engine.arrays import Array
 from fernery.errors import UnsupportedFormatError
-from fernery.formats.decoders.frame import Frame, Picture, inks_to_rgb
+from fernery.images.decoders.frame import Frame, Picture, inks_to_rgb
 
 _GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 _COLOUR = (PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE, PHOTOMETRIC.SEPARATED)

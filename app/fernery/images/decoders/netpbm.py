@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.formats.decoders.frame import Frame, Picture
+from fernery.images.decoders.frame import Frame, Picture
 
 _COMMENT = rb"#[^\r\n]*+"
 _GAP = rb"(?:\s|" + _COMMENT + rb")++"

@@ -13,14 +13,14 @@ import numpy as np
 from fernery.engine.arrays import Array
 from fernery.engine.planes import as_image, to_grey
 from fernery.errors import FerneryError, InvalidInputError, UnsupportedFormatError
-from fernery.formats.arrays import NPY_SIGNATURE, npy_frames
-from fernery.formats.decoders.deep import avif_frames, heic_frames, jpeg2000_frames
-from fernery.formats.decoders.frame import Frame
-from fernery.formats.decoders.jpeg import jpeg_frames
-from fernery.formats.decoders.netpbm import netpbm_frames
-from fernery.formats.decoders.pillow import pillow_frames
-from fernery.formats.decoders.png import png_frames
-from fernery.formats.decoders.tiff import tiff_frames
+from fernery.images.decoders.deep import avif_frames, heic_frames, jpeg2000_frames
+from fernery.images.decoders.frame import Frame
+from fernery.images.decoders.jpeg import jpeg_frames
+from fernery.images.decoders.netpbm import netpbm_frames
+from fernery.images.decoders.pillow import pillow_frames
+from fernery.images.decoders.png import png_frames
+from fernery.images.decoders.tiff import tiff_frames
+from fernery.images.npy import NPY_SIGNATURE, npy_frames
 from fernery.limits import Limits, too_large
 
 Result = TypeVar("Result")
