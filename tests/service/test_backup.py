@@ -1,12 +1,15 @@
 import numpy as np
 import pytest
+from sqlalchemy import Column, String, Table, insert, select
 
 from fernery.errors import ConflictError, NotFoundError
 from fernery.service.backup import copy_registry
+from fernery.store.tables import Base
 from tests.service.helpers import (
     noise,
     opened,
     orphans,
+    query,
     settings_in,
     stored_blobs,
     two_classes,
@@ -40,6 +43,38 @@ def test_a_backup_taken_while_serving_restores(service, settings, tmp_path):
         assert work(again, unfinished, range(1, 2)).status == "succeeded"
         assert again.descriptors.export("done") == again.descriptors.export("half") == file
     assert orphans(restored) == set()
+
+
+def test_a_dataset_deleted_during_one_copy_is_left_out_of_the_next(service, settings, tmp_path):
+    for name in ("gone", "kept"):
+        service.datasets.create(name, uploads(two_classes()))
+    second = settings_in(tmp_path / "second")
+
+    def delete_and_copy(fraction, stage):
+        if fraction == 0:
+            service.datasets.delete("gone")  # the first copy still holds its pack
+            copy_registry(settings, second)
+
+    assert copy_registry(settings, settings_in(tmp_path / "first"), delete_and_copy).datasets == 2
+    with opened(second) as copy:
+        assert [dataset.name for dataset in copy.datasets.list().items] == ["kept"]
+        assert np.array_equal(copy.datasets.read_item("kept", 1), noise([ord("a"), 0]))
+    assert len(stored_blobs(second)) == 1
+
+
+def test_a_new_table_is_copied_without_being_listed(service, settings, tmp_path):
+    target = settings_in(tmp_path / "backup")
+    notes = Table("notes", Base.metadata, Column("id", String, primary_key=True))
+    try:
+        with opened(target) as empty:
+            for registry in (service, empty):
+                notes.create(registry._storage.database.engine)
+        with service._storage.write() as session:
+            session.execute(insert(notes).values(id="a note"))
+        copy_registry(settings, target)
+        assert query(target, select(notes.c.id)) == ["a note"]
+    finally:
+        Base.metadata.remove(notes)
 
 
 def test_an_interrupted_copy_leaves_the_target_empty(service, settings, tmp_path):

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import insert, select
+from sqlalchemy import Table, insert, select
 from sqlalchemy.orm import Session
 
 from fernery.errors import ConflictError, NotFoundError
@@ -20,10 +20,10 @@ from fernery.store import holds
 from fernery.store.database import database_url
 from fernery.store.presence import Presence
 from fernery.store.storage import PROCESS_PREFIX, Storage
-from fernery.store.tables import Base, Dataset, Hold, Job, Model, Pack, Part, Reply
+from fernery.store.tables import Base, Blob, Dataset, Hold, Job, Model, Process
 
-_Rows = dict[type[Base], list[dict[str, Any]]]
-_TABLES = (Hold, Pack, Dataset, Model, Job, Part, Reply)
+_Rows = dict[str, list[dict[str, Any]]]
+"""By the name of their table, in an order that the foreign keys allow."""
 
 
 def copy_registry(source: Settings, target: Settings, progress: Progress = silent) -> CopyReport:
@@ -37,7 +37,7 @@ def copy_registry(source: Settings, target: Settings, progress: Progress = silen
     with _opened(source) as origin, _opened(target) as copy, copy.draft() as draft:
         with copy.read() as session:
             _require_empty(session)
-        rows, keys = _hold_still(origin)
+        rows, keys = _snapshot(origin)
         renamed, size = {}, 0
         for done, key in enumerate(keys):
             progress(done / len(keys), "copying blobs")
@@ -46,16 +46,16 @@ def copy_registry(source: Settings, target: Settings, progress: Progress = silen
             size += len(data)
         with copy.write() as session:
             _require_empty(session)
-            for hold in rows[Hold]:
+            for hold in rows.pop(Hold.__tablename__):
                 draft.give(session, hold["holder"], [renamed[hold["blob"]]])
-            _insert(session, rows | {Hold: []}, renamed)
+            _insert(session, rows, renamed)
             _queue_unfinished(session, Queue(copy.database))
-    kinds = [row["kind"] for row in rows[Model]]
+    kinds = [row["kind"] for row in rows[Model.__tablename__]]
     return CopyReport(
-        datasets=len(rows[Dataset]),
+        datasets=len(rows[Dataset.__tablename__]),
         descriptors=kinds.count("descriptor"),
         classifiers=kinds.count("classifier"),
-        jobs=len(rows[Job]),
+        jobs=len(rows[Job.__tablename__]),
         blobs=len(keys),
         bytes=size,
     )
@@ -69,33 +69,47 @@ def _opened(settings: Settings) -> Iterator[Storage]:
         yield storage
 
 
+def _copied_tables() -> list[Table]:
+    """The target lists its own blobs and processes."""
+    own = Blob.__tablename__, Process.__tablename__
+    return [table for table in Base.metadata.sorted_tables if table.name not in own]
+
+
 def _require_empty(session: Session) -> None:
-    if any(session.scalar(select(id).limit(1)) for id in (Dataset.id, Model.id, Job.id)):
+    ids = [table.c.id for table in _copied_tables() if "id" in table.c]
+    if any(session.scalar(select(id).limit(1)) for id in ids):
         raise ConflictError("The target registry is not empty. Copy into a new one.")
 
 
-def _hold_still(origin: Storage) -> tuple[_Rows, list[str]]:
+def _snapshot(origin: Storage) -> tuple[_Rows, list[str]]:
     """Every row, and every blob that they name, held against deletion until this process ends."""
     with origin.write() as session:
-        rows: _Rows = {
-            table: [dict(row) for row in session.execute(select(table.__table__)).mappings()]
-            for table in _TABLES
-        }
-        rows[Hold] = [row for row in rows[Hold] if not row["holder"].startswith(PROCESS_PREFIX)]
-        keys = sorted({row["blob"] for row in rows[Hold]})
+        rows = {table.name: _lasting_rows(session, table) for table in _copied_tables()}
+        keys = sorted({row["blob"] for row in rows[Hold.__tablename__]})
         holds.hold(session, origin.process_id, keys)
     return rows, keys
 
 
+def _lasting_rows(session: Session, table: Table) -> list[dict[str, Any]]:
+    """Leaves out the rows about blobs that are still being uploaded, or are about to be erased."""
+    has_owner = ~Hold.holder.startswith(PROCESS_PREFIX)
+    query = select(table)
+    if table.name == Hold.__tablename__:
+        query = query.where(has_owner)
+    elif "blob" in table.c:
+        query = query.where(table.c.blob.in_(select(Hold.blob).where(has_owner)))
+    return [dict(row) for row in session.execute(query).mappings()]
+
+
 def _insert(session: Session, rows: _Rows, renamed: dict[str, str]) -> None:
-    for job in rows[Job]:
+    for job in rows[Job.__tablename__]:
         job["inputs"] = Pins.model_validate(job["inputs"]).moved(renamed).model_dump()
-    for table, contents in rows.items():
+    for name, contents in rows.items():
         for row in contents:
             if "blob" in row:
                 row["blob"] = renamed[row["blob"]]
         if contents:
-            session.execute(insert(table), contents)
+            session.execute(insert(Base.metadata.tables[name]), contents)
 
 
 def _queue_unfinished(session: Session, queue: Queue) -> None:
