@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import Text, cast, func, select
+from sqlalchemy.orm import Session, defer
+from sqlalchemy.orm.attributes import set_committed_value
 
 from fernery import logs
 from fernery.errors import ConflictError, LimitError, NotFoundError, UnavailableError
@@ -20,6 +21,9 @@ from fernery.store.failures import retried_on_change
 from fernery.store.presence import worker_count
 from fernery.store.storage import Storage
 from fernery.store.tables import Job, new_id, now
+
+_LISTED_RESULT_LENGTH = 16_384
+"""In characters of JSON. An evaluation with hundreds of classes has a result of megabytes."""
 
 
 class Jobs:
@@ -67,10 +71,19 @@ class Jobs:
         kind: str | None = None,
         status: str | None = None,
     ) -> Page[JobRecord]:
+        """Newest first. A large result is left out, and only `get` gives it."""
         wanted = {"kind": kind, "status": status}
         query = select(Job).filter_by(**{key: value for key, value in wanted.items() if value})
+        query = query.options(defer(Job.result))
+        small_results = select(Job.id, Job.result).where(
+            func.length(cast(Job.result, Text)) <= _LISTED_RESULT_LENGTH
+        )
         with self._storage.read() as session:
             rows = rows_after(session, Job, query, cursor, limit, newest_first=True)
+            listed = small_results.where(Job.id.in_([row.id for row in rows]))
+            results = dict(session.execute(listed).all())
+        for row in rows:
+            set_committed_value(row, "result", results.get(row.id))
         return page([_record(row) for row in rows], limit)
 
     def cancel(self, job_id: str) -> JobRecord:

@@ -34,6 +34,7 @@ async def create_evaluation(
 
 @router.get("")
 def list_evaluations(call: Call, cursor: Cursor = None, limit: Limit = 100) -> Page[JobRecord]:
+    """Newest first. A `result` over 16 kB is null here: read the job itself."""
     return call.service.jobs.list(cursor, limit, "evaluation")
 
 

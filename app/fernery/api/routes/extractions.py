@@ -25,6 +25,7 @@ async def create_extraction(
 
 @router.get("")
 def list_extractions(call: Call, cursor: Cursor = None, limit: Limit = 100) -> Page[JobRecord]:
+    """Newest first. A `result` over 16 kB is null here: read the job itself."""
     return call.service.jobs.list(cursor, limit, "extraction")
 
 

@@ -54,7 +54,7 @@ def list_jobs(
     kind: JobKind | None = None,
     status: JobStatus | None = None,
 ) -> Page[JobRecord]:
-    """Newest first."""
+    """Newest first. A `result` over 16 kB is null here: read the job itself."""
     return call.service.jobs.list(cursor, limit, kind, status)
 
 

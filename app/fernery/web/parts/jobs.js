@@ -29,7 +29,11 @@ export function jobList(kinds, { title, summary, onsuccess }) {
   earlier.run(async ({ quietly }) => {
     const jobs = (await quietly({ path: "/v1/jobs" })).items.filter((j) => kinds.includes(j.kind));
     const recent = jobs.filter((job, age) => age < EARLIER_JOBS || isActive(job));
-    list.append(...recent.filter(({ id }) => !shown.has(id)).map(itemOf));
+    // A list leaves out large results.
+    const withResult = (job) =>
+      job.status === "succeeded" && !job.result ? quietly({ path: route`/v1/jobs/${job.id}` }) : job;
+    const whole = await Promise.all(recent.map(withResult));
+    list.append(...whole.filter(({ id }) => !shown.has(id)).map(itemOf));
   });
   return { element: h("div", {}, list, earlier.element), add };
 }
