@@ -4,8 +4,10 @@ Starlette's reader gives each file a megabyte of memory or a descriptor of its o
 files would exhaust.
 """
 
+import re
 from collections.abc import Callable
 from typing import IO
+from urllib.parse import unquote
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
@@ -19,6 +21,9 @@ OnFile = Callable[[str, int, bool], None]
 _MOST_FIELDS = 100
 _LONGEST_FIELD = 4096
 _FILE_FIELDS = ("files", "file", "files[]", "mask")
+_EXTENDED_FILENAME = re.compile(
+    rb""";\s*filename\*\s*=\s*"?(utf-8|iso-8859-1)'[\w-]*'([^;"\s]+)""", re.IGNORECASE
+)
 
 
 class FormReader:
@@ -68,7 +73,7 @@ class FormReader:
 
     def _on_header_end(self) -> None:
         if self._header.lower().startswith(b"content-disposition"):
-            self._disposition = parse_options_header(bytes(self._header))[1]
+            self._disposition = _disposition_of(bytes(self._header))
         self._header.clear()
 
     def _on_headers_finished(self) -> None:
@@ -98,6 +103,17 @@ class FormReader:
 
     def _on_end(self) -> None:
         self._ended = True
+
+
+def _disposition_of(header: bytes) -> dict[bytes, bytes]:
+    """.NET and some other clients send a name outside ASCII as `filename*` (RFC 8187).
+
+    python-multipart ignores it, and the `filename` beside it is missing or garbled.
+    """
+    parameters = parse_options_header(header)[1]
+    if extended := _EXTENDED_FILENAME.search(header):
+        parameters[b"filename"] = unquote(extended[2], encoding=extended[1].decode()).encode()
+    return parameters
 
 
 def _malformed(reason: str) -> RefusalError:
