@@ -1,4 +1,4 @@
-"""The files of an upload, one at a time, whether loose or inside a zip or tar."""
+"""The files of an upload, one at a time, whether loose, compressed, or inside a zip or tar."""
 
 import bz2
 import errno
@@ -11,7 +11,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any, BinaryIO
 
 from fernery.errors import FerneryError, InvalidInputError, UnsupportedFormatError
@@ -22,14 +22,15 @@ _START_SIZE = 512
 _PIECE_SIZE = 1 << 20
 _ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
+_ZIP_ENTRY_SIGNATURE = b"PK\1\2"
 _ZIP_BYTES_AN_ENTRY = 256
-_TAR_COMPRESSIONS: dict[bytes, Callable[[BinaryIO], Any]] = {
+_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ARCHIVE_SIGNATURES = (*_ZIP_SIGNATURES, *_TAR_COMPRESSIONS)
-_ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar")
+_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+_ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz", ".7z", ".rar", *_COMPRESSED_SUFFIXES)
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 # These are zips too, but their pictures are not the user's images.
 _DOCUMENT_SUFFIXES = (*WORKBOOK_SUFFIXES, ".docx", ".pptx", ".odt", ".odp", ".pages", ".key")
@@ -76,6 +77,8 @@ class Member:
         """Why this is not read, though it may stand for images."""
         if self.is_link:
             return "It is a link, not a file. Pack the file itself (tar -h --hard-dereference)."
+        if self.archive and _names_one_compressed_file(self.name):
+            return "It cannot be decompressed: it is damaged, cut off or too large."
         if self.archive and self.name.lower().endswith(_ARCHIVE_SUFFIXES):
             return "It is an archive inside an archive. Upload it by itself."
         return None
@@ -95,25 +98,83 @@ class Allowance:
         self.limits.check("max_unpacked_bytes", self._bytes, "The upload", "bytes or more unpacked")
 
 
-def is_archive(start: bytes) -> bool:
-    return start.startswith(_ARCHIVE_SIGNATURES) or start[257:262] == b"ustar"
-
-
 def members(uploads: Iterable[Upload], allowance: Allowance) -> Iterator[Member]:
     for upload in uploads:
         size = upload.file.seek(0, io.SEEK_END)
-        upload.file.seek(0)
-        start = upload.file.read(_START_SIZE)
-        upload.file.seek(0)
-        if not is_archive(start) or upload.name.lower().endswith(_DOCUMENT_SUFFIXES):
+        loose = Member(clean_path(upload.name), size, _start_of(upload.file), upload.file)
+        if not _is_packed(loose.start) or upload.name.lower().endswith(_DOCUMENT_SUFFIXES):
             allowance.spend(size)
-            yield Member(clean_path(upload.name), size, start, upload.file)
+            yield loose
             continue
         with _reading(upload):
-            if start.startswith(_ZIP_SIGNATURES):
-                yield from _zip_members(upload, allowance)
+            file = _decompressing(upload.file, loose.start)
+            if loose.start.startswith(_ZIP_SIGNATURES):
+                inside = _zip_members(upload, allowance)
+            elif file is upload.file or _is_tar(loose.name, _start_of(file)):
+                inside = _tar_members(upload, file, allowance)
             else:
-                yield from _tar_members(upload, start, allowance)
+                allowance.spend(0)
+                yield _decompressed(loose, file, allowance)
+                continue
+            for member in inside:
+                yield _decompressed_if_possible(member, allowance)
+
+
+def _start_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    start = file.read(_START_SIZE)
+    file.seek(0)
+    return start
+
+
+def _is_packed(start: bytes) -> bool:
+    return start.startswith((*_ZIP_SIGNATURES, *_COMPRESSIONS)) or start[257:262] == b"ustar"
+
+
+def _is_tar(name: str, start: bytes) -> bool:
+    """The oldest kind of tar has no signature, so its header's checksum decides."""
+    with suppress(tarfile.HeaderError, ValueError):
+        return bool(tarfile.TarInfo.frombuf(start, "utf-8", "replace"))
+    return _uncompressed_name(name).lower().endswith((".tar", ".tgz"))
+
+
+def _decompressing(file: IO[bytes], start: bytes) -> Any:
+    """A reader of what a compressed file holds. Any other file is returned as it is."""
+    opener = next((o for magic, o in _COMPRESSIONS.items() if start.startswith(magic)), None)
+    return opener(file) if opener else file
+
+
+def _uncompressed_name(name: str) -> str:
+    return name.rpartition(".")[0] if name.lower().endswith(_COMPRESSED_SUFFIXES) else name
+
+
+def _names_one_compressed_file(name: str) -> bool:
+    inner = _uncompressed_name(name)
+    return inner != name and not inner.lower().endswith(_ARCHIVE_SUFFIXES)
+
+
+def _decompressed(member: Member, file: IO[bytes], allowance: Allowance) -> Member:
+    """`a.png.gz` as `a.png`. It is read through once first, since nothing else tells its size."""
+    size = 0
+    while piece := file.read(_PIECE_SIZE):
+        size += len(piece)
+        allowance.spend(len(piece), files=0)
+    name = _uncompressed_name(member.name)
+    return replace(member, name=name, size=size, start=_start_of(file), file=file)
+
+
+def _decompressed_if_possible(member: Member, allowance: Allowance) -> Member:
+    """For a file in an archive. One that cannot be read stays as it is, to be listed as skipped."""
+    if not _names_one_compressed_file(member.name) or member.size > allowance.limits.max_file_bytes:
+        return member
+    # Held in memory, because going back in a compressed tar would start again from its beginning.
+    file = _decompressing(io.BytesIO(member.read(member.size)), member.start)
+    try:
+        return _decompressed(member, file, allowance)
+    except _DAMAGE as failure:
+        if isinstance(failure, FerneryError):
+            raise
+        return member
 
 
 @contextmanager
@@ -130,12 +191,14 @@ def _reading(archive: Upload | None) -> Iterator[None]:
 
 
 def _title(archive: Upload) -> str:
-    return f"The archive {clean_path(archive.name)}".rstrip()
+    kind = "file" if _names_one_compressed_file(archive.name) else "archive"
+    return f"The {kind} {clean_path(archive.name)}".rstrip()
 
 
 def _zip_members(upload: Upload, allowance: Allowance) -> Iterator[Member]:
-    _check_zip_directory(upload.file, allowance.limits)
-    with zipfile.ZipFile(upload.file) as archive:
+    stream: Any = _ZipStream(upload.file, allowance.limits)
+    with zipfile.ZipFile(stream) as archive:
+        stream.in_directory = False
         entries = [entry for entry in archive.infolist() if entry.filename[-1:] not in "/\\"]
         allowance.spend(sum(entry.file_size for entry in entries), len(entries))
         for entry in entries:
@@ -146,13 +209,36 @@ def _zip_members(upload: Upload, allowance: Allowance) -> Iterator[Member]:
                 yield Member(name, entry.file_size, _peek(file), file, upload, is_link)
 
 
-def _check_zip_directory(file: BinaryIO, limits: Limits) -> None:
-    """zipfile loads the whole directory at once, and has no public way to ask for its size."""
-    if end_record := zipfile._EndRecData(file):  # type: ignore[attr-defined]
-        entries, size = end_record[4:6]
-        # Twice the limit, because folders have entries too.
-        if entries > 2 * limits.max_files or size > _ZIP_BYTES_AN_ENTRY * (limits.max_files + 1000):
-            raise too_large(f"The archive has {entries:,} entries", "max_files", limits.max_files)
+class _Stream:
+    """A file whose reads a subclass checks."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.seek, self.tell = file, file.seek, file.tell
+
+    def seekable(self) -> bool:
+        return True
+
+
+class _ZipStream(_Stream):
+    """zipfile reads the whole directory in one call and keeps every entry, so that gets a bound."""
+
+    def __init__(self, file: BinaryIO, limits: Limits) -> None:
+        super().__init__(file)
+        self._max_files = limits.max_files
+        self.in_directory = True
+
+    def read(self, size: int = -1) -> bytes:
+        if not self.in_directory:
+            return self._file.read(size)
+        if size > _ZIP_BYTES_AN_ENTRY * (self._max_files + 1000):
+            raise too_large(
+                f"The archive's directory has {size:,} bytes", "max_files", self._max_files
+            )
+        data = self._file.read(size)
+        entries = data.count(_ZIP_ENTRY_SIGNATURE) if data.startswith(_ZIP_ENTRY_SIGNATURE) else 0
+        if entries > 2 * self._max_files:  # twice, because folders have entries too
+            raise too_large(f"The archive has {entries:,} entries", "max_files", self._max_files)
+        return data
 
 
 def _check_zip_entry(upload: Upload, entry: zipfile.ZipInfo) -> None:
@@ -174,15 +260,12 @@ def _zip_name(entry: zipfile.ZipInfo) -> str:
     return entry.filename
 
 
-class _TarStream:
+class _TarStream(_Stream):
     """tarfile reads a header of any stated length in one call, so those calls get a bound."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.seek, self.tell = file, file.seek, file.tell
+        super().__init__(file)
         self.in_header = True
-
-    def seekable(self) -> bool:
-        return True
 
     def read(self, size: int) -> bytes:
         if self.in_header and not 0 <= size <= _PIECE_SIZE:
@@ -190,9 +273,8 @@ class _TarStream:
         return self._file.read(size)
 
 
-def _tar_members(upload: Upload, start: bytes, allowance: Allowance) -> Iterator[Member]:
-    opener = next((o for magic, o in _TAR_COMPRESSIONS.items() if start.startswith(magic)), None)
-    stream: Any = _TarStream(opener(upload.file) if opener else upload.file)
+def _tar_members(upload: Upload, tar: BinaryIO, allowance: Allowance) -> Iterator[Member]:
+    stream: Any = _TarStream(tar)
     with tarfile.TarFile(fileobj=stream, encoding="utf-8", errors="backslashreplace") as archive:
         while entry := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
