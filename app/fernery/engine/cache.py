@@ -10,6 +10,7 @@ import hashlib
 import os
 import pickle
 import sys
+import tempfile
 import threading
 import uuid
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, serialize
+from numba.core import serialize
 
 _USER = os.getuid() if hasattr(os, "getuid") else 0  # Windows has none, and reports owners as 0
 _switching_folder = threading.Lock()
@@ -44,7 +45,10 @@ def cache_folder() -> Path | None:
     sources = sorted(Path(__file__).parent.rglob("*.py"))
     digest = _digest(b"".join(source.read_bytes() for source in sources))
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    for parent in (numba.config.CACHE_DIR, user_cache, os.environ.get("TMPDIR", "/tmp")):
+    parents = [numba.config.CACHE_DIR, user_cache]
+    with suppress(OSError):  # there may be none
+        parents.append(tempfile.gettempdir())
+    for parent in parents:
         folder = Path(parent, f"fernery-{_USER}")
         if parent and not parent.startswith("~") and _is_ours(folder):
             return folder / digest
@@ -85,7 +89,8 @@ def keep_on_disk(compiler: Any, function: Callable[..., Any]) -> None:
     with _switching_folder:  # the program's own kernels keep their folder
         theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            compiler._cache = caching.FunctionCache(function)
+            compiler.enable_caching()
         finally:
             numba.config.CACHE_DIR = theirs
+    # numba has no public way to replace its index, so pyproject.toml bounds its version.
     compiler._cache._cache_file = KeyedFiles(folder, function)

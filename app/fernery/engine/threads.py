@@ -5,17 +5,15 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from fernery.errors import InvalidInputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_CGROUP_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 class _Role(threading.local):
@@ -34,11 +32,33 @@ def thread_count() -> int:
             raise InvalidInputError(f"FERNERY_THREADS must be 1 or more, not {setting!r}.")
         return int(setting)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if _CGROUP_QUOTA.exists():
-        quota, period = _CGROUP_QUOTA.read_text().split()
-        if quota != "max":
-            cores = min(cores or 1, math.ceil(int(quota) / int(period)))
-    return cores or 1
+    return min([cores or 1, *cpu_quotas()])
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
+    """In whole cores, the quota of each cgroup, v1 or v2, that this process is in or below.
+
+    A container often sees its own group as the top one, and none of the path that it is told.
+    """
+    try:
+        memberships = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    except OSError:  # not Linux
+        return
+    for membership in memberships:
+        _, controllers, group = membership.split(":", 2)
+        if not controllers:
+            top, files = root / "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            top, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        below = PurePosixPath(group.lstrip("/"))
+        for level in (below, *below.parents):
+            with suppress(OSError, ValueError):  # no such group, or its quota is "max"
+                text = " ".join((top / level / file).read_text() for file in files)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield math.ceil(quota / period)
 
 
 def free_threads() -> int:
