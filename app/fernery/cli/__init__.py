@@ -5,7 +5,7 @@ from collections.abc import Callable
 import typer
 
 from fernery.cli import demo, offline, running
-from fernery.cli.terminal import plain_failures
+from fernery.cli.terminal import plain_failures, unix_only
 
 app = typer.Typer(
     help="Learn local binary image descriptors with decision trees and ferns, on a CPU.",
@@ -22,5 +22,6 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(rich_help_panel=panel)(plain_failures(command))
 
 
-_add("The service", running.serve, running.worker, running.copy, demo.demo)
+_SERVICE: list[Callable[..., None]] = [running.serve, running.worker, running.copy, demo.demo]
+_add("The service", *map(unix_only, _SERVICE))
 _add("On files", offline.train, offline.encode, offline.codes, offline.fit, offline.predict)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
+from importlib.util import find_spec
 
 import typer
 
@@ -18,6 +19,21 @@ def plain_failures(command: Callable[..., None]) -> Callable[..., None]:
         except (FerneryError, OSError) as failure:
             typer.echo(f"fernery: {failure}", err=True)
             raise typer.Exit(1) from None
+
+    return run
+
+
+def unix_only(command: Callable[..., None]) -> Callable[..., None]:
+    """The service relies on Unix's file locks and signals."""
+
+    @wraps(command)
+    def run(**arguments: object) -> None:
+        if find_spec("fcntl") is None:
+            raise FerneryError(
+                "The service needs Linux or macOS: on Windows, run it in WSL or Docker. "
+                "The library and the commands on files work here."
+            )
+        command(**arguments)
 
     return run
 
