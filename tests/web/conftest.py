@@ -27,7 +27,9 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab that fails its test on a script error, or on anything that the page's policy blocks."""
-    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+    viewport = {"width": 1280, "height": 800}
+    # The proxy's tests make their own certificate.
+    with browser.new_context(viewport=viewport, ignore_https_errors=True) as context:
         context.set_default_timeout(1000 * PATIENCE)
         page, problems = context.new_page(), []
         page.on("pageerror", problems.append)

@@ -2,6 +2,7 @@
 
 A browser also calls on behalf of any site that it shows. `Origin` and `Sec-Fetch-Site` give away
 another site's request, and `Host` gives away a site whose name was pointed at this machine.
+Any caller can write `Forwarded` and `X-Forwarded-*`, so they count for nothing here.
 """
 
 import ipaddress
@@ -78,16 +79,21 @@ class Guard:
 
     def _check_host(self, name: str) -> None:
         if not is_loopback(name) and name not in self._hosts:
-            message = f"This server is not {name!r}. To make it so, set FERNERY_ALLOWED_HOSTS."
+            message = (
+                f"Without an API key, this server does not answer to {name!r}. Set "
+                "FERNERY_API_KEY or, if only this machine can reach it, FERNERY_ALLOWED_HOSTS."
+            )
             raise RefusalError(403, "forbidden_host", message)
 
     def _check_site(self, host: str, headers: Mapping[bytes, bytes]) -> None:
-        if (origin := headers.get(b"origin")) is None:
-            welcome = headers.get(b"sec-fetch-site") not in (b"cross-site", b"same-site")
-        else:
-            site = origin.decode("latin-1").lower()
-            welcome = site in self.origins or site.partition("://")[2] == host
-        if not welcome:
+        """The browser's own verdict comes first, since a proxy may have changed `Host`."""
+        origin = headers.get(b"origin", b"").decode("latin-1").lower()
+        verdict = headers.get(b"sec-fetch-site")
+        if verdict in (b"same-origin", b"same-site", b"cross-site"):
+            is_own = verdict == b"same-origin"
+        else:  # not a browser, or one that uses plain HTTP off loopback
+            is_own = not origin or origin.partition("://")[2] == host
+        if not is_own and origin not in self.origins:
             message = "Pages of other sites may not call, unless in FERNERY_ALLOWED_ORIGINS."
             raise RefusalError(403, "forbidden_origin", message)
 

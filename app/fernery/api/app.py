@@ -17,6 +17,7 @@ from fernery.api.calls import Route, Shared
 from fernery.api.gateway import Gateway
 from fernery.api.lanes import Lane
 from fernery.api.pages import add_page
+from fernery.api.proxies import without_prefix
 from fernery.api.routes import (
     classifiers,
     datasets,
@@ -85,7 +86,7 @@ def create_app(service: Service, stopping: Callable[[], bool]) -> ASGIApp:
 async def _leave_to_gateway(request: Request, failure: Exception) -> Response:
     if isinstance(failure, HTTPException) and failure.status_code == 405:
         # The router names the methods of only one of the routes that have this path.
-        path, routes = request.scope["path"], request.app.routes
+        path, routes = without_prefix(request, request.scope["path"]), request.app.routes
         same_path = (r for r in routes if isinstance(r, Route) and r.path_regex.match(path))
         if methods := {method for route in same_path for method in route.methods or ()}:
             failure.headers = {"Allow": ", ".join(sorted(methods))}

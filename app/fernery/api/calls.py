@@ -22,6 +22,7 @@ from starlette.datastructures import MutableHeaders
 from fernery.api.bodies import Body, limited_chunks
 from fernery.api.lanes import Lane
 from fernery.api.metrics import stage_timer
+from fernery.api.proxies import without_prefix
 from fernery.api.replies import as_json
 from fernery.errors import InvalidInputError
 from fernery.service.core import Service
@@ -66,9 +67,8 @@ class Call(Request):
             raise InvalidInputError(
                 f"An Idempotency-Key has at most {LONGEST_IDEMPOTENCY_KEY} characters."
             )
-        return Idempotency(
-            key, xxhash.xxh3_128_hexdigest(repr((self.url.path, content())).encode())
-        )
+        path = without_prefix(self, self.url.path)
+        return Idempotency(key, xxhash.xxh3_128_hexdigest(repr((path, content())).encode()))
 
     async def receive_json(self) -> None:
         chunks = limited_chunks(self, self.settings, "max_json_bytes")
@@ -78,9 +78,6 @@ class Call(Request):
             raise InvalidInputError(
                 "The body is not JSON in UTF-8.", code="invalid_request"
             ) from None
-        # `curl -d` calls its JSON a form. The guard, not this header, keeps other sites out.
-        MutableHeaders(scope=self.scope)["content-type"] = "application/json"
-        del self._headers
 
     async def body(self) -> bytes:
         return self._json_text.encode()
@@ -135,9 +132,12 @@ class Route(APIRoute):
         solve_and_run = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            if not self.body_field:
+                return await solve_and_run(Call(request))
+            # `curl -d` calls its JSON a form. The guard, not this header, keeps other sites out.
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
             call = Call(request)
-            if self.body_field:
-                await call.receive_json()
+            await call.receive_json()
             return await solve_and_run(call)
 
         return handle

@@ -4,13 +4,14 @@ import logging
 import os
 import re
 import time
-from http import HTTPMethod
+from http import HTTPMethod, HTTPStatus
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fernery.api import metrics
 from fernery.api.access import Guard
 from fernery.api.problems import explain
+from fernery.api.proxies import apply_prefix, make_redirect_relative
 from fernery.logs import request_id
 
 _log = logging.getLogger("fernery.requests")
@@ -30,7 +31,7 @@ class Gateway:
             return
 
         started = time.perf_counter()
-        headers = dict(scope["headers"])
+        path, headers = scope["path"], dict(scope["headers"])
         offered = headers.get(b"x-request-id", b"")
         identity = offered if _PLAIN_ID.fullmatch(offered) else os.urandom(8).hex().encode()
         request_id.set(identity.decode())
@@ -42,10 +43,13 @@ class Gateway:
                 status = message["status"]
                 marks = (b"x-request-id", identity), (b"x-content-type-options", b"nosniff")
                 message["headers"] = [*message["headers"], *marks]
+                if status == HTTPStatus.TEMPORARY_REDIRECT:
+                    make_redirect_relative(message)
             await send(message)
 
         try:
-            self._guard.check(scope["path"], headers)
+            self._guard.check(path, headers)
+            apply_prefix(scope, headers)
             await self._app(scope, receive, send_marked)
         except Exception as failure:
             if status:
@@ -55,11 +59,11 @@ class Gateway:
             metrics.refusals.labels(problem.status_code, code).inc()
             await problem(scope, receive, send_marked)
         finally:
-            _record(scope, status, code, time.perf_counter() - started)
+            _record(scope, path, status, code, time.perf_counter() - started)
 
 
-def _record(scope: Scope, status: int, code: str | None, seconds: float) -> None:
-    method, path = scope["method"], scope["path"]
+def _record(scope: Scope, path: str, status: int, code: str | None, seconds: float) -> None:
+    method = scope["method"]
     route = getattr(scope.get("route"), "path", "other")
     metrics.request_timer(method if method in _METHODS else "other", route, status).observe(seconds)
     fields = {"method": method, "path": path, "status": status, "ms": round(seconds * 1000, 2)}

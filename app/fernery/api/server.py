@@ -14,6 +14,9 @@ from fernery.settings import Settings
 
 _log = logging.getLogger(__name__)
 _DRAIN_SECONDS = 25  # inside the 30 that orchestrators usually allow
+# A proxy must close an idle connection before we do, or it may send a request into a closed one.
+# Of the common ones, Google Cloud's load balancer keeps its connections longest: 600 seconds.
+_KEEP_ALIVE_SECONDS = 620
 
 
 def run_api(settings: Settings, bound: socket.socket) -> None:
@@ -28,7 +31,7 @@ def run_api(settings: Settings, bound: socket.socket) -> None:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,  # longer than clients and proxies keep theirs
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_DRAIN_SECONDS,
         )
         server = uvicorn.Server(config)

@@ -2,6 +2,8 @@
 // `json`, `image` ({blob, name or url}), or `files` ({blob, name} each) with `fields`.
 
 const KEY = "fernery-api-key";
+// Empty, unless a proxy serves the page under a sub-path.
+const PREFIX = new URL("..", import.meta.url).pathname.slice(0, -1);
 let asking = null;
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
@@ -10,7 +12,8 @@ export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const route = (texts, ...values) => String.raw(texts, ...values.map(encodeURIComponent));
 
 export function urlOf({ path, query = {} }) {
-  const url = new URL(path, location.origin);
+  const isFromService = path.startsWith(`${PREFIX}/v1/`); // its links have the prefix already
+  const url = new URL(isFromService ? path : PREFIX + path, location.origin);
   for (const [name, value] of Object.entries(query)) {
     if (value != null) url.searchParams.set(name, value);
   }

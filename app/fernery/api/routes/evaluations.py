@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from fernery.api.calls import Call, Route
 from fernery.api.openapi import IDEMPOTENT, Cursor, Limit, examples, gives
-from fernery.api.routes.jobs import JobId, Wait, submit, watch
+from fernery.api.routes.jobs import JobId, Wait, page_of_jobs, submit, watch
 from fernery.errors import ConflictError
 from fernery.learning.evaluation import EvaluationResult, PlotKind, plot
 from fernery.service.records import JobRecord, Page
@@ -35,7 +35,7 @@ async def create_evaluation(
 @router.get("")
 def list_evaluations(call: Call, cursor: Cursor = None, limit: Limit = 100) -> Page[JobRecord]:
     """Newest first. A `result` over 16 kB is null here: read the job itself."""
-    return call.service.jobs.list(cursor, limit, "evaluation")
+    return page_of_jobs(call, cursor, limit, "evaluation")
 
 
 @router.get("/{id}")

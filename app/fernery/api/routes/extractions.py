@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from fernery.api.calls import Call, Route
 from fernery.api.openapi import IDEMPOTENT, Cursor, Limit, examples
-from fernery.api.routes.jobs import JobId, Wait, submit, watch
+from fernery.api.routes.jobs import JobId, Wait, page_of_jobs, submit, watch
 from fernery.service.records import JobRecord, Page
 from fernery.service.requests import ExtractionRequest
 
@@ -26,7 +26,7 @@ async def create_extraction(
 @router.get("")
 def list_extractions(call: Call, cursor: Cursor = None, limit: Limit = 100) -> Page[JobRecord]:
     """Newest first. A `result` over 16 kB is null here: read the job itself."""
-    return call.service.jobs.list(cursor, limit, "extraction")
+    return page_of_jobs(call, cursor, limit, "extraction")
 
 
 @router.get("/{id}")

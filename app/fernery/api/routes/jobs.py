@@ -11,9 +11,10 @@ from fastapi.responses import StreamingResponse
 
 from fernery.api.calls import Call, Route
 from fernery.api.openapi import Cursor, Limit, gives, media_types
+from fernery.api.proxies import link
 from fernery.api.replies import attachment
 from fernery.formats.outputs import FORMATS
-from fernery.service.records import JobKind, JobRecord, JobStatus, Page
+from fernery.service.records import ExtractionResult, JobKind, JobRecord, JobStatus, Page
 from fernery.service.requests import JobRequest
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], route_class=Route)
@@ -30,8 +31,8 @@ _POLL_SECONDS = 0.02, 0.5
 async def submit(call: Call, request: JobRequest, response: Response, wait: float) -> JobRecord:
     once = call.once(request.model_dump_json)
     job = await run_in_threadpool(call.service.jobs.submit, request, once)
-    response.headers["Location"] = f"{router.prefix}/{job.id}"
-    return await watch(call, job.id, wait) if wait else job
+    response.headers["Location"] = link(call, f"{router.prefix}/{job.id}")
+    return await watch(call, job.id, wait) if wait else _with_links(call, job)
 
 
 async def watch(call: Call, job_id: str, wait: float, kind: JobKind | None = None) -> JobRecord:
@@ -41,9 +42,28 @@ async def watch(call: Call, job_id: str, wait: float, kind: JobKind | None = Non
         job = await run_in_threadpool(call.service.jobs.get, job_id, kind)
         waited = time.monotonic() - started
         if job.finished or waited >= wait or call.stopping() or await call.is_disconnected():
-            return job
+            return _with_links(call, job)
         shortest, longest = _POLL_SECONDS
         await asyncio.sleep(min(max(shortest, waited / 50), longest, wait - waited))
+
+
+def page_of_jobs(
+    call: Call,
+    cursor: str | None,
+    limit: int,
+    kind: JobKind | None,
+    status: JobStatus | None = None,
+) -> Page[JobRecord]:
+    page = call.service.jobs.list(cursor, limit, kind, status)
+    return page.model_copy(update={"items": [_with_links(call, job) for job in page.items]})
+
+
+def _with_links(call: Call, job: JobRecord) -> JobRecord:
+    """A result is stored with our own paths, which a proxy may serve under a sub-path."""
+    if not isinstance(result := job.result, ExtractionResult):
+        return job
+    links = {"npz": link(call, result.npz), "csv": link(call, result.csv)}
+    return job.model_copy(update={"result": result.model_copy(update=links)})
 
 
 @router.get("")
@@ -55,7 +75,7 @@ def list_jobs(
     status: JobStatus | None = None,
 ) -> Page[JobRecord]:
     """Newest first. A `result` over 16 kB is null here: read the job itself."""
-    return call.service.jobs.list(cursor, limit, kind, status)
+    return page_of_jobs(call, cursor, limit, kind, status)
 
 
 @router.get("/{id}")
@@ -66,7 +86,7 @@ async def get_job(call: Call, id: JobId, wait: Wait = 0) -> JobRecord:
 @router.post("/{id}/cancel")
 def cancel_job(call: Call, id: JobId) -> JobRecord:
     """A job that has ended already stays as it is."""
-    return call.service.jobs.cancel(id)
+    return _with_links(call, call.service.jobs.cancel(id))
 
 
 @router.delete("/{id}", status_code=204)

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fernery.api.calls import Call, Route
 from fernery.api.openapi import IDEMPOTENT, gives
+from fernery.api.proxies import link
 from fernery.errors import NotFoundError
 from fernery.formats.uploads import Upload
 from fernery.samples import Split, sample_archive, sample_files
@@ -41,14 +42,14 @@ def create_sample_dataset(call: Call, request: SamplesRequest | None = None) -> 
 
 
 @router.get("")
-def list_samples() -> Samples:
+def list_samples(call: Call) -> Samples:
     splits: tuple[Split, ...] = ("train", "test")
     return Samples(
         items=[
             Sample(
                 split=split,
                 label=path.parent.name,
-                url=f"{router.prefix}/{split}/{path.parent.name}/{path.name}",
+                url=link(call, f"{router.prefix}/{split}/{path.parent.name}/{path.name}"),
             )
             for split in splits
             for path in sample_files(split)
