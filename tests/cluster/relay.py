@@ -1,7 +1,8 @@
-"""A loopback relay to one of the test servers, which a test can cut and mend."""
+"""A loopback relay to one of the test servers, which a test can cut, slow down or stall."""
 
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 
@@ -12,6 +13,8 @@ class Relay:
         self.port = self._listener.getsockname()[1]
         self._open = set()
         self._cut = False
+        self.bytes_a_second = None
+        self.swallows = lambda data: False
         threading.Thread(target=self._accept, daemon=True).start()
 
     @contextmanager
@@ -37,7 +40,10 @@ class Relay:
         with suppress(OSError):
             sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (data := source.recv(1 << 16)) and not self._cut:
-                sink.sendall(data)
+                if self.bytes_a_second:
+                    time.sleep(len(data) / self.bytes_a_second)
+                if not self.swallows(data):
+                    sink.sendall(data)
         self._hang_up(source, sink)
 
     def _hang_up(self, *ends):

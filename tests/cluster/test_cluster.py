@@ -1,6 +1,5 @@
 """Each process has a data folder of its own, as it would on a machine of its own."""
 
-import os
 import subprocess
 import sys
 import time
@@ -66,13 +65,16 @@ def test_jobs_spread_over_workers_with_the_results_of_one(cluster, tmp_path):
         for job in jobs:
             assert parts_done(first.log(), job) and parts_done(second.log(), job), job["kind"]
 
+        listed = api.client.get("/v1/jobs").json()["items"]
+        assert [job["result"] for job in listed[:2]] == [job["result"] for job in jobs[:0:-1]]
+
         api.run("/v1/classifiers", name="c", dataset="samples", descriptor="lbp-8-1", method="lda")
         reply = api.client.post("/v1/classifiers/c/predictions", content=png(noise(0, (64, 64))))
         assert reply.status_code == 200
 
 
-def test_a_live_worker_takes_over_from_a_dead_one(cluster, tmp_path):
-    settings = cluster | {"heartbeat_timeout": 3, "job_niceness": 0}
+def test_a_live_worker_takes_over_from_a_dead_one(pooled, tmp_path):
+    settings = pooled | {"heartbeat_timeout": 3, "job_niceness": 0}
     with serve(tmp_path / "api", workers=0, **settings) as api:
         api.upload("samples", samples())
         with worker(tmp_path / "1", **settings) as first:
@@ -84,15 +86,15 @@ def test_a_live_worker_takes_over_from_a_dead_one(cluster, tmp_path):
             assert "Taking over" in second.log()
             assert 0 < len(parts_done(second.log(), job)) < PARTS
         assert api.client.get("/v1/descriptors/forest/export").content == forest_file()
-        eventually(lambda: not orphans(settings_in(tmp_path, **cluster)))
+        eventually(lambda: not orphans(settings_in(tmp_path, **pooled)))
 
 
-def test_two_apis_agree(cluster, tmp_path):
+def test_two_apis_agree(pooled, tmp_path):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(migrate, [settings_in(tmp_path / name, **cluster) for name in "12"]))
+        list(pool.map(migrate, [settings_in(tmp_path / name, **pooled) for name in "12"]))
     with (
-        serve(tmp_path / "1", workers=0, **cluster) as one,
-        serve(tmp_path / "2", workers=0, **cluster) as two,
+        serve(tmp_path / "1", workers=0, **pooled) as one,
+        serve(tmp_path / "2", workers=0, **pooled) as two,
         ThreadPoolExecutor(8) as pool,
     ):
         one.upload("d", two_classes())
@@ -121,14 +123,12 @@ def test_two_apis_agree(cluster, tmp_path):
 
 
 @pytest.mark.parametrize("store", ["database", "blob store"])
-def test_an_outage_gives_503_and_ends_without_a_restart(cluster, tmp_path, store):
+def test_an_outage_gives_503_and_ends_without_a_restart(cluster, s3_relay, tmp_path, store):
     url = make_url(cluster["database_url"])
     with (
         closing(Relay(url.port)) as database,
-        closing(Relay(int(os.environ["AWS_ENDPOINT"].rpartition(":")[2]))) as blobs,
         serve(
             tmp_path,
-            env={"AWS_ENDPOINT": f"http://127.0.0.1:{blobs.port}"},
             database_url=url.set(port=database.port).render_as_string(hide_password=False),
             blob_url=cluster["blob_url"],
             job_niceness=0,
@@ -139,7 +139,7 @@ def test_an_outage_gives_503_and_ends_without_a_restart(cluster, tmp_path, store
         job = submit(server, "forest", FOREST)
         eventually(lambda: parts_done(server.log(), job))
 
-        with (database if store == "database" else blobs).cut():
+        with (database if store == "database" else s3_relay).cut():
             files = [("files", file) for file in two_classes().items()]
             reply = server.client.post("/v1/datasets", data={"name": "new"}, files=files)
             assert (reply.status_code, reply.json()["code"]) == (503, "storage_unavailable")

@@ -4,7 +4,7 @@ import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 from sqlalchemy.exc import DatabaseError
@@ -13,8 +13,9 @@ from fernery.errors import FerneryError, UnavailableError
 from fernery.service import queue
 from fernery.settings import Settings
 from fernery.store import schema
-from fernery.store.database import Database
+from fernery.store.database import Database, database_failures
 from fernery.store.failures import cause_of
+from fernery.store.postgres import migration_lock
 
 
 def migrate(settings: Settings) -> None:
@@ -32,7 +33,9 @@ def migrate(settings: Settings) -> None:
     with _alone_in(folder), closing(Database(settings)) as database:
         try:
             schema.upgrade(database)
-            queue.create_tables(database)
+            alone = nullcontext() if database.is_sqlite else migration_lock(database.engine)
+            with database_failures(), alone:
+                queue.create_tables(database)
         except (UnavailableError, DatabaseError) as error:
             where = database.url.set(query={})  # its text hides the password
             raise UnavailableError(

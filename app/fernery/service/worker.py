@@ -99,6 +99,10 @@ def _launch(storage: Storage, settings: Settings, overseer: Overseer, tasks: que
         "executor_id": storage.process_id,
         "log_level": "WARNING",
         "sys_db_pool_size": 5,
+        "run_migrations": False,  # `migrate` has run them
+        # Both would leave state on a connection that a pooler shares, and we need neither.
+        "use_listen_notify": False,
+        "sys_db_idle_transaction_timeout_sec": 0,
     }
     tasks.declare()  # first: DBOS looks for new queues only once a second
     DBOS(config=config)

@@ -4,33 +4,18 @@ import os
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from obstore.exceptions import BaseError
-from obstore.store import LocalStore, ObjectStore, S3Store
+from obstore.store import LocalStore, ObjectStore
 
 from fernery.errors import InvalidInputError
 from fernery.settings import Settings
 from fernery.store.failures import BlobGoneError, failing_as
-
-if TYPE_CHECKING:
-    from obstore.store import RetryConfig
-
-# obstore's own default keeps a request waiting for three minutes.
-_RETRIES: "RetryConfig" = {
-    "max_retries": 2,
-    "retry_timeout": timedelta(seconds=5),
-    "backoff": {
-        "init_backoff": timedelta(seconds=0.1),
-        "max_backoff": timedelta(seconds=1),
-        "base": 2,
-    },
-}
+from fernery.store.s3 import Bucket
 
 
-def _open_store(settings: Settings) -> ObjectStore:
+def _open_store(settings: Settings) -> LocalStore | Bucket:
     url = settings.blob_url or str(settings.data_dir / "blobs")
     scheme, found, _ = url.partition("://")
     if not found:
@@ -38,7 +23,7 @@ def _open_store(settings: Settings) -> ObjectStore:
     if scheme == "file":
         return LocalStore.from_url(url, mkdir=True)
     if scheme == "s3":
-        return S3Store.from_url(url, retry_config=_RETRIES)
+        return Bucket(url)
     raise InvalidInputError("FERNERY_BLOB_URL must be s3://BUCKET/PREFIX or a folder.")
 
 
@@ -53,7 +38,8 @@ def _sync(path: Path) -> None:
 class Blobs:
     def __init__(self, settings: Settings) -> None:
         with self._failures():
-            self._store = _open_store(settings)
+            self._place = _open_store(settings)
+            self._store = self._store_for(0)
         self._folder = self._store.prefix if isinstance(self._store, LocalStore) else None
         self._copies: Path | None = None
         self._copying = threading.Lock()
@@ -61,7 +47,7 @@ class Blobs:
     def put(self, key: str, data: bytes) -> None:
         """On return the blob would survive a power cut."""
         with self._failures():
-            self._store.put(key, data, use_multipart=False)
+            self._store_for(len(data)).put(key, data, use_multipart=False)
             if self._folder:  # obstore does not sync
                 _sync(self._folder / key)
                 _sync(self._folder)
@@ -103,6 +89,9 @@ class Blobs:
             self._copies = None
             for copy in folder.iterdir():
                 copy.unlink()
+
+    def _store_for(self, upload_size: int) -> ObjectStore:
+        return self._place.client(upload_size) if isinstance(self._place, Bucket) else self._place
 
     def _on_disk(self, key: str) -> Path | None:
         if self._folder:

@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 from fernery.errors import InvalidInputError
 from fernery.settings import Settings
 from fernery.store.failures import failing_as
+from fernery.store.postgres import postgres_url
 
 _WRITERS_LOCK = int.from_bytes(b"fernery")
 _SQLITE_PRAGMAS = (
@@ -23,13 +24,6 @@ _SQLITE_PRAGMAS = (
     "synchronous=FULL",  # a 2xx means stored
     "journal_size_limit=1048576",
 )
-_POSTGRES_TIMEOUTS = {
-    "connect_timeout": "3",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "5",
-    # A frozen process must not keep the writers' lock.
-    "options": "-c idle_in_transaction_session_timeout=30s",
-}
 
 
 def database_url(settings: Settings) -> URL:
@@ -40,7 +34,7 @@ def database_url(settings: Settings) -> URL:
     except (exc.ArgumentError, ValueError):
         url = URL.create("unreadable")
     if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_TIMEOUTS, **url.query})
+        return postgres_url(url)
     if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
         return url
     raise InvalidInputError(
