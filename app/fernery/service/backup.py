@@ -65,7 +65,7 @@ def copy_registry(source: Settings, target: Settings, progress: Progress = silen
 def _opened(settings: Settings) -> Iterator[Storage]:
     migrate(settings)
     storage = Storage(settings)
-    with closing(storage.database), Presence(storage, settings):
+    with closing(storage.database), Presence(storage, settings, reserving=False):
         yield storage
 
 

@@ -31,6 +31,7 @@ def migrate(settings: Settings) -> None:
             "Choose another with --data-dir or FERNERY_DATA_DIR."
         ) from None
     with _alone_in(folder), closing(Database(settings)) as database:
+        database.reserve.release_if_full()  # a service that cannot start cannot delete anything
         try:
             schema.upgrade(database)
             alone = nullcontext() if database.is_sqlite else migration_lock(database.engine)

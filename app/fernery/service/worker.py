@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 
 from dbos import DBOS, DBOSConfig
 from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
 from fernery.errors import UnavailableError
 from fernery.logs import configure_logging
@@ -20,6 +21,7 @@ from fernery.service.overseer import Overseer
 from fernery.service.setup import migrate
 from fernery.settings import Settings
 from fernery.store.database import database_failures
+from fernery.store.failures import is_disk_full
 from fernery.store.presence import Presence
 from fernery.store.storage import Storage
 from fernery.store.tables import Process
@@ -90,7 +92,11 @@ def _launch(storage: Storage, settings: Settings, overseer: Overseer, tasks: que
 
     @DBOS.workflow(name=queue.WORKFLOW, max_recovery_attempts=deaths - 1)
     def run_task(job_id: str, first: int, stop: int) -> None:
-        see_through(job_id, first, stop)
+        try:
+            see_through(job_id, first, stop)
+        except OperationalError as error:
+            if not is_disk_full(error):  # else the task is done, and only DBOS's note of it failed
+                raise
 
     config: DBOSConfig = {
         "name": queue.APPLICATION,

@@ -12,6 +12,7 @@ from obstore.store import LocalStore, ObjectStore
 from fernery.errors import InvalidInputError
 from fernery.settings import Settings
 from fernery.store.failures import BlobGoneError, failing_as
+from fernery.store.reserve import require_room
 from fernery.store.s3 import Bucket
 
 
@@ -43,6 +44,12 @@ class Blobs:
         self._folder = self._store.prefix if isinstance(self._store, LocalStore) else None
         self._copies: Path | None = None
         self._copying = threading.Lock()
+
+    def require_room(self, size: int) -> None:
+        """Fail if a blob of this size would leave the disk too full for a deletion."""
+        if self._folder:
+            with self._failures():
+                require_room(self._folder, size)
 
     def put(self, key: str, data: bytes) -> None:
         """On return the blob would survive a power cut."""

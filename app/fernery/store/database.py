@@ -16,6 +16,7 @@ from fernery.errors import InvalidInputError
 from fernery.settings import Settings
 from fernery.store.failures import failing_as
 from fernery.store.postgres import postgres_url
+from fernery.store.reserve import Reserve
 
 _WRITERS_LOCK = int.from_bytes(b"fernery")
 _SQLITE_PRAGMAS = (
@@ -56,6 +57,7 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.url = database_url(settings)
         self.is_sqlite = self.url.drivername == "sqlite"
+        self.reserve = Reserve(self.url.database if self.is_sqlite else None)
         self.engine = create_engine(
             self.url,
             pool_pre_ping=not self.is_sqlite,

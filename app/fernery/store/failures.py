@@ -40,14 +40,18 @@ def cause_of(error: BaseException | None) -> str:
     return str(getattr(error, "orig", error)).partition("\n")[0]
 
 
+def is_disk_full(error: BaseException) -> bool:
+    return any(words in cause_of(error) for words in _NO_ROOM)
+
+
 @contextmanager
 def failing_as(what: str, *kinds: type[Exception]) -> Iterator[None]:
     """The cause goes to the log only, since it can name hosts, users and paths."""
     try:
         yield
     except kinds as error:
-        logger.warning("The %s failed: %s", what, cause := cause_of(error))
-        if any(words in cause for words in _NO_ROOM):
+        logger.warning("The %s failed: %s", what, cause_of(error))
+        if is_disk_full(error):
             raise FullError(f"The disk of the {what} is full. Nothing was stored.") from error
         raise OutageError(f"The {what} cannot be reached or written. Try again soon.") from error
 

@@ -46,13 +46,17 @@ def _is_locked(path: Path) -> bool:
 class Presence:
     """While entered, a thread beats for this process, buries the dead and sweeps up blobs."""
 
-    def __init__(self, storage: Storage, settings: Settings) -> None:
+    def __init__(self, storage: Storage, settings: Settings, *, reserving: bool = True) -> None:
+        """If `reserving`, it also keeps the disk's reserve filled."""
         self.takes_jobs = False
         self.last_beat_failed = False
         self._storage = storage
         self._timeout = settings.heartbeat_timeout
         self._interval = min(1.0, self._timeout / 5)
         self._scratch = scratch_folder(settings, storage.process_id)
+        self._chores = [self.beat, self._bury_the_dead, storage.sweep]
+        if reserving:
+            self._chores.append(storage.database.reserve.refill)
         self._beats = 0
         self._rounds_still: dict[tuple[str, int], int] = {}
         self._leaving = threading.Event()
@@ -92,7 +96,7 @@ class Presence:
 
     def _keep_up(self) -> None:
         while not self._leaving.wait(self._interval):
-            for chore in (self.beat, self._bury_the_dead, self._storage.sweep):
+            for chore in self._chores:
                 try:
                     chore()
                 except UnavailableError:

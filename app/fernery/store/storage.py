@@ -26,9 +26,14 @@ class Storage:
         self._abandoned: set[str] = set()
 
     @contextmanager
-    def draft(self) -> Iterator["Draft"]:
-        """Blobs written in this block are erased after it, unless a committed `give` kept them."""
-        draft = Draft(self)
+    def draft(self, *, freeing: bool = False) -> Iterator["Draft"]:
+        """Blobs written in this block are erased after it, unless a committed `give` kept them.
+
+        With `freeing` they replace larger ones, and so may take the last of the disk.
+        """
+        if freeing:
+            self.database.reserve.release_if_full()
+        draft = Draft(self, freeing)
         try:
             yield draft
         finally:
@@ -57,6 +62,7 @@ class Storage:
     @contextmanager
     def freeing(self) -> Iterator[Session]:
         """A write that releases blobs. The disk is free on return, or soon if that fails."""
+        self.database.reserve.release_if_full()
         with self.write() as session:
             yield session
         with suppress(UnavailableError):
@@ -66,12 +72,15 @@ class Storage:
 class Draft:
     """Blobs that this process has written, and that have no owner yet."""
 
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, freeing: bool) -> None:
         self._storage = storage
+        self._freeing = freeing
         self.keys: set[str] = set()
         self.given: set[str] = set()
 
     def put(self, data: bytes) -> str:
+        if not self._freeing:
+            self._storage.blobs.require_room(len(data))
         key = new_id("blob")
         self.keys.add(key)
         with self._storage.write() as session:
