@@ -103,7 +103,8 @@ if __name__ == "__main__":
     for name in arguments.sets:
         options = {"protocol": PROTOCOLS[name], "repeats": arguments.repeats, "norm": "l1"}
         spec = evaluation.EvaluationSpec(descriptors=list(stored), **options)
-        result = evaluation.run(spec, read_examples(arguments.folder, name), None, stored)
+        examples = read_examples(arguments.folder, name)
+        result = evaluation.Comparison(spec, examples, None, stored).run()
         print(f"## {name}\n\n{tables(result)}", flush=True)
         if arguments.plots:
             (arguments.plots / f"{name}-depth.png").write_bytes(evaluation.plot(result, "depth"))

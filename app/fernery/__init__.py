@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fernery.engine.vectors.features import Features as Features
-    from fernery.engine.vectors.sift import dense_sift as dense_sift
-    from fernery.images.files import read_image as read_image
+    from fernery.images.sources import dense_sift as dense_sift
+    from fernery.images.sources import read_image as read_image
     from fernery.learning.classify import Classifier as Classifier
     from fernery.learning.classify import fit_classifier as fit_classifier
     from fernery.learning.classify import load_classifier as load_classifier
@@ -24,13 +24,13 @@ _HOMES = {
     "Descriptor": "learning.descriptor",
     "Features": "engine.vectors.features",
     "Pooling": "learning.pooling",
-    "dense_sift": "engine.vectors.sift",
+    "dense_sift": "images.sources",
     "evaluate": "learning.evaluation",
     "fit_classifier": "learning.classify",
     "load": "learning.shipped",
     "load_classifier": "learning.classify",
     "overlay": "learning.classify",
-    "read_image": "images.files",
+    "read_image": "images.sources",
     "shipped_names": "learning.shipped",
     "train": "learning.training",
 }

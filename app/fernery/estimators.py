@@ -1,4 +1,4 @@
-"""scikit-learn estimators. `X` is a list of images, or one (N, h, w) or (N, h, w, 3) array."""
+"""scikit-learn estimators. `X` is an iterable of images, or one (N, h, w) or (N, h, w, 3) array."""
 
 from os import PathLike
 from typing import Any, Self
@@ -10,8 +10,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from fernery.engine.arrays import Array
+from fernery.images.sources import many
 from fernery.learning.classify import fit_classifier
 from fernery.learning.descriptor import Descriptor
+from fernery.learning.labels import label_array
 from fernery.learning.pooling import Pooling
 from fernery.learning.shipped import load
 from fernery.learning.training import train
@@ -22,6 +24,12 @@ from fernery.learning.training import train
 
 _Made = Descriptor | str | PathLike[str]
 _SPEC_FIELDS = ("support", "depth", "objective", "trees", "seed")
+_READING = ("levels", "bands")
+
+
+def _reusable(images: Any) -> Any:
+    """A generator can be read only once. What an array's axes mean is left to the model."""
+    return images if isinstance(images, np.ndarray) else many(images)
 
 
 class _OnImages(BaseEstimator):
@@ -55,31 +63,41 @@ class HistogramTransformer(TransformerMixin, _OnImages):
         cell: Any = None,
         norm: str = "l1",
         border: str = "valid",
+        levels: Any = None,
+        bands: Any = None,
     ) -> None:
         self.descriptor = descriptor
         self.support, self.depth, self.objective = support, depth, objective
         self.trees, self.seed = trees, seed
         self.grid, self.pyramid, self.cell = grid, pyramid, cell
         self.norm, self.border = norm, border
+        self.levels, self.bands = levels, bands
 
     def fit(self, X: Any, y: Any = None) -> Self:
         fields, source = self._given(*_SPEC_FIELDS), self.descriptor
+        images = _reusable(X)
         if source is None or isinstance(source, dict):
             spec = (source or {}) | fields
             supervised = spec.get("objective") == "gain" or spec.get("kind") == "quantizer"
-            self.descriptor_ = train(X, y if supervised else None, **spec)
+            self.descriptor_ = train(
+                images, y if supervised else None, **spec, **self._given(*_READING)
+            )
         elif fields:
             raise ValueError(
                 f"The descriptor is already made, so {', '.join(fields)} cannot apply."
             )
         else:
             self.descriptor_ = source if isinstance(source, Descriptor) else load(source)
-        self.n_features_out_ = self.transform([next(iter(X))]).shape[1]
+        self.n_features_out_ = self.transform([images[0]] if len(images) else []).shape[1]
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        images = _reusable(X)
+        return self.fit(images, y).transform(images)
 
     def transform(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.descriptor_.histograms(X, **self._given(*Pooling.model_fields))
+        return self.descriptor_.histograms(X, **self._given(*Pooling.model_fields, *_READING))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
@@ -100,15 +118,18 @@ class ImageClassifier(ClassifierMixin, _OnImages):
         norm: str | None = None,
         border: str | None = None,
         seed: int = 0,
+        levels: Any = None,
+        bands: Any = None,
     ) -> None:
         self.descriptor, self.method, self.seed = descriptor, method, seed
         self.grid, self.pyramid, self.cell = grid, pyramid, cell
         self.norm, self.border = norm, border
+        self.levels, self.bands = levels, bands
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         options = self._given(*self.get_params(deep=False))
         self.classifier_ = fit_classifier(X, y, groups=groups, **options)
-        self.classes_ = np.unique(self.classifier_.labels)
+        self.classes_ = label_array(self.classifier_.classes)
         return self
 
     def decision_function(self, X: Any) -> Array:
@@ -126,6 +147,12 @@ class ImageClassifier(ClassifierMixin, _OnImages):
         chances: Array = softmax(self._scores(X).astype(np.float64), axis=1)
         return chances
 
+    def score_samples(self, X: Any) -> Array:
+        """Each image's familiarity. Below 0.5, it is unlike the training images."""
+        check_is_fitted(self)
+        found = self.classifier_.predictions(X, **self._given(*_READING))
+        return np.array([prediction.familiarity for prediction in found])
+
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
-        return self.classifier_.scores(X)[:, np.argsort(self.classifier_.labels)]
+        return self.classifier_.scores(X, **self._given(*_READING))

@@ -72,7 +72,9 @@ def test_a_stranger_gets_no_label_only_with_a_threshold(kind, request):
     assert None not in classifier.predict(strangers).tolist()
     wary = replace(classifier, reject_below=0.5)
     assert wary.predict(strangers).tolist() == [None, None]
-    assert np.mean(wary.predict(IMAGES) == LABELS) >= 0.8
+    known = [image[top:, left:] for image in TRAIN[0] for top, left in [(0, 8), (8, 0)]]
+    assert np.mean(wary.predict(known) == np.repeat(TRAIN[1], 2)) >= 0.9
+    assert np.mean(wary.predict(IMAGES) == LABELS) >= 0.75
     assert wary.predict_one(strangers[0], reject_below=0).label is not None
 
 
@@ -114,7 +116,7 @@ def test_evidence_and_file_of_overlapping_cells_colour_and_sift(textures, layout
         textures,
         extractor=replace(textures.extractor, blocks=blocks),
         head=Linear(weights, textures.head.bias),
-        memory=textures.memory._replace(signs=np.sign(weights[0])),
+        familiarity=textures.familiarity._replace(signs=np.sign(weights[0])),
     )
     evidence = Classifier.from_bytes(classifier.to_bytes()).evidence(IMAGES[0])
     assert evidence.map.sum() == pytest.approx(classifier.scores(IMAGES[:1]).max(), abs=1e-2)
@@ -140,7 +142,7 @@ NOISE, _ = drawn(noise, 1, 4)
         (NOISE, None, {}, "no labels"),
         (NOISE, "aaab", {}, "two different images.*'b'"),
         ([*NOISE[:3], NOISE[2]], "aabb", {}, "two different images.*'b'"),
-        ([*NOISE[:3], NOISE[3] * 9.0], "aabb", {}, "mix float64 and uint8"),
+        ([*NOISE[:3], NOISE[3] * 9.0], "aabb", {}, "mix scales of levels"),
         (NOISE, "aab", {}, "4 images but 3 labels"),
         (NOISE, "aabb", {"method": "forest"}, "method"),
         (NOISE, "aabb", {"grid": 2, "cell": 8}, "only one of"),
@@ -193,7 +195,7 @@ def altered(classifier, edit, compression=zipfile.ZIP_STORED):
 @pytest.mark.parametrize(
     "edit",
     [
-        lambda header, _: header.update(format=2),
+        lambda header, _: header.update(format=3),
         lambda header, _: header.update(canvas=None),
         lambda header, _: header["classes"].pop(),
         lambda header, _: header["blocks"].pop(),

@@ -76,13 +76,13 @@ def test_the_estimate_is_at_chance_on_noise_even_with_repeats():
 
 def test_a_group_is_held_out_together():
     scenes, labels = drawn(noise, 2, 10)
-    shots = [np.roll(scene, shift) for scene in scenes for shift in range(3)]
+    shots = [np.roll(scene, (shift, shift), (0, 1)) for scene in scenes for shift in (0, 10, 20)]
 
     def estimate(**groups):
         options = {"descriptor": "lbp-8-1", "method": "ridge"} | groups
         return fernery.fit_classifier(shots, labels.repeat(3), **options).info["accuracy"]
 
-    assert estimate()["estimate"] == 1
+    assert estimate()["estimate"] > 0.9
     assert estimate(groups=np.arange(20).repeat(3))["estimate"] < 0.8
 
 

@@ -5,11 +5,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from fernery.learning.classify.batched import fit_in_batches
 from fernery.learning.classify.calibration import calibrate
-from fernery.learning.classify.folds import balanced_sample, batches, units_of
+from fernery.learning.classify.folds import balanced_sample, batches
 from fernery.learning.classify.methods import lda_heads, scores_of
 from fernery.learning.classify.ridge import Ridge
 from fernery.learning.classify.tables import Rows
-from fernery.learning.examples import Examples
 
 
 def clouds(each, length, apart=1.0, classes=3, seed=0):
@@ -46,6 +45,18 @@ def test_lda_agrees_with_scikit_learn(length):
     assert ours - ours[:, :1] == pytest.approx(expected - expected[:, :1], rel=1e-3, abs=1e-2)
 
 
+def test_a_hidden_fold_has_no_part_in_the_outputs():
+    vectors, classes = clouds(10, 30)
+    ridge = Ridge(Rows(vectors, classes, np.arange(30)), hiding=True)
+    shown = (ridge.folds != 2)[:, None]
+    targets = np.where(shown, np.eye(3)[classes] - np.eye(3)[classes[shown[:, 0]]].mean(axis=0), 0)
+    reference = linear_model.Ridge(alpha=0.1 * vectors.var(axis=0).sum())
+    for image, found in enumerate(ridge.solve(0.1).hidden[2]):
+        kept = np.arange(30) != image
+        refitted = reference.fit(vectors[kept], targets[kept]).predict(vectors[[image]])[0]
+        assert found == pytest.approx(refitted - targets[kept].mean(axis=0), abs=1e-3)
+
+
 def test_calibration_recovers_a_class_between_two_others():
     labels = np.arange(3).repeat(50)
     position = labels - 1 + np.random.default_rng(0).normal(0, 0.15, len(labels))
@@ -70,8 +81,8 @@ def test_a_repeat_in_a_later_batch_does_not_count_as_held_out():
     vectors, labels, units = np.tile(vectors, (2, 1)), np.tile(labels, 2), np.arange(120) % 60
     sets = np.split(np.arange(120), 2)
     fitted = fit_in_batches(lambda b: Rows(vectors[b], labels[b], units[b]), sets, labels, units)
-    assert len(fitted.right) == 60
-    assert fitted.right.mean() < 0.55
+    assert (fitted.guesses[60:] == -1).all()
+    assert 0.1 < np.mean(fitted.guesses[:60] == labels[:60]) < 0.55
 
 
 def test_batches_are_bounded_and_each_holds_every_class():
@@ -86,12 +97,3 @@ def test_a_sample_is_balanced_and_avoids_repeats():
     sample = balanced_sample(classes, units, 8, np.random.default_rng(0))
     assert np.bincount(classes[sample]).tolist() == [4, 4]
     assert len(set(units[sample])) == 8
-
-
-def test_units_join_repeats_and_groups_unless_a_class_would_be_one_unit():
-    def units(groups):
-        examples = Examples(6, None, list("aaabbb"), groups, known_keys=list("uvwxyy"))
-        return np.unique(units_of(examples), return_inverse=True)[1].tolist()
-
-    assert units(["g", "g", None, "h", None, None]) == [0, 0, 1, 2, 3, 3]
-    assert units(["g", "g", "g", "h", "i", "j"]) == [0, 1, 2, 3, 4, 4]

@@ -195,7 +195,7 @@ def test_an_8_bit_image_and_its_16_bit_copy_agree(textures, spec):
 def test_thresholds_refuse_an_image_of_unknown_range(textures):
     tree = fernery.train(textures[0], thresholds=True, patches=500)
     assert members_of(tree)[0]["range"] == [0, 255]
-    with pytest.raises(InvalidInputError, match="range of this float64 image"):
+    with pytest.raises(InvalidInputError, match=r"another scale.*`levels`"):
         tree.codes(data.camera().astype(float))
 
 

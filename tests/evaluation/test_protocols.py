@@ -16,7 +16,7 @@ def examples(classes, each, prefix="", **known):
 
 
 def divide(protocol, train, test=None, repeat=0):
-    splits = Splits(EvaluationSpec(protocol=protocol), train, test)
+    splits = Splits(EvaluationSpec(protocol=protocol), train, test, reading=False)
     return splits.examples, splits.folds(repeat)[0]
 
 
@@ -42,8 +42,8 @@ def test_kth_tips2a_tests_each_sample_once(shared_names):
     groups = np.array(divided.groups)
     assert [{name[-1] for name in groups[fold.test]} for fold in folds] == list(map(set, "abcd"))
     for fold in folds:
-        assert not set(groups[fold.train]) & set(groups[fold.test])
-        assert len(set(np.concatenate(fold))) == sum(map(len, fold)) == len(groups)
+        assert not {*groups[fold.learn], *groups[fold.train]} & set(groups[fold.test])
+        assert len(set(np.concatenate(fold))) == sum(map(len, fold)) > 0.97 * len(groups)
     pairs = np.column_stack([divided.labels, groups])[folds[0].learn]
     assert set(np.unique(pairs, axis=0, return_counts=True)[1]) <= {9, 10}
 
@@ -77,6 +77,7 @@ def test_left_out_the_protocol_follows_the_data():
 def test_no_repeat_of_a_test_image_is_learned_from(protocol):
     keys = [str(index % 30 + index // 40 * 100) for index in range(80)]
     splits, groups = (["train"] * 30 + ["test"] * 10) * 2, list("abcd") * 20
+    groups = groups if protocol == "groups" else None
     divided, folds = divide(
         protocol, examples(2, 40, known_keys=keys, splits=splits, groups=groups)
     )
@@ -96,7 +97,8 @@ def test_no_repeat_of_a_test_image_is_learned_from(protocol):
         ("kfold", examples(2, 1), None, "2 different images"),
         ("kfold", examples(1, 4), None, "at least two classes"),
         ("groups", examples(2, 4), None, "a group for every image"),
-        ("groups", examples(2, 2, groups=list("aabc")), None, "2 groups in class 'class 0'"),
+        ("groups", examples(3, 2, groups=list("aabcde")), None, "2 groups in class 'class 0'"),
+        ("kfold", examples(2, 2, groups=list("aabc")), None, "how 'class 0' would do on a new"),
         ({"name": "random", "train": 9}, examples(2, 8), None, "needs 9 images"),
         ({"name": "random", "learn": 4, "train": 4}, examples(2, 8), None, "no images to test"),
     ],

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import fernery
 from fernery.errors import InvalidInputError
 from fernery.learning import evaluation
-from fernery.learning.evaluation import running
+from fernery.learning.evaluation import Comparison, running
 from fernery.learning.evaluation.results import average_precision
 from fernery.learning.examples import Examples
 from tests.classify.makers import drawn, noise, stripes, to_bytes
@@ -41,8 +41,8 @@ def test_the_figures_equal_those_worked_out_apart():
     assert result.confusion == expected.tolist()
     assert result.accuracy.mean == pytest.approx(expected.trace() / 30)
     assert result.accuracy.mean < 1
-    assert result.per_class["1"].accuracy == expected[1, 1] / 10
-    assert result.per_class["1"].precision == expected[1, 1] / expected[:, 1].sum()
+    assert result.per_class[1].accuracy == expected[1, 1] / 10
+    assert result.per_class[1].precision == expected[1, 1] / expected[:, 1].sum()
     assert (result.length, result.relearned) == (59, False)
     assert result.encode_ms > 0
 
@@ -57,7 +57,7 @@ def test_every_method_separates_stripes(method):
 def test_each_repeat_learns_anew_on_the_same_splits_and_never_from_test_images(monkeypatch):
     lessons = []
 
-    def watched(spec, examples, progress):
+    def watched(spec, examples, progress, to_keep):
         lessons.append((spec.seed, set(examples.keys)))
         return fernery.load("lbp-8-1-u2")
 
@@ -78,9 +78,9 @@ def test_each_repeat_learns_anew_on_the_same_splits_and_never_from_test_images(m
 def test_parts_run_in_any_order_and_travel_as_json():
     examples = Examples.from_arrays(*drawn(faint, 2, 6))
     spec = evaluation.EvaluationSpec(descriptors=[SMALL, {"kind": "lbp"}], repeats=2)
-    parts = {p: json.dumps(evaluation.run_part(spec, examples, None, {}, p)) for p in (3, 1, 0, 2)}
+    parts = {p: json.dumps(Comparison(spec, examples, None, {}).run_part(p)) for p in (3, 1, 0, 2)}
     apart = evaluation.summarise(spec, [json.loads(parts[part]) for part in range(4)])
-    together = evaluation.run(spec, examples.subset(range(11, -1, -1)), None, {})
+    together = Comparison(spec, examples.subset(range(11, -1, -1)), None, {}).run()
     for ours, theirs in zip(apart.descriptors, together.descriptors, strict=True):
         assert (ours.accuracy, ours.per_class) == (theirs.accuracy, theirs.per_class)
 
@@ -98,7 +98,7 @@ def test_faces_with_eyes_are_aligned_and_cut_into_36_cells():
     images, labels = drawn(stripes, 1, 8)
     eyes = [(8, 16, 24, 16)] * 4 + [(16, 8, 16, 24)] * 4  # only the eyes differ between classes
     examples = Examples.from_arrays(images, labels + np.repeat([0, 1], 4), eyes=eyes)
-    result = evaluation.run(evaluation.EvaluationSpec(descriptors=[SMALL]), examples, None, {})
+    result = Comparison(evaluation.EvaluationSpec(descriptors=[SMALL]), examples, None, {}).run()
     assert result.aligned
     assert (result.descriptors[0].length, result.descriptors[0].accuracy.mean) == (36 * 16, 1)
 

@@ -35,7 +35,7 @@ def test_a_compressed_file_is_read_as_what_it_holds(suffix, packing):
 def test_a_compressed_body_needs_no_name():
     stack = noise(3, 7, 7)
     files = read_images(uploads({"": gzip.compress(npy(stack))}), Limits())
-    assert np.array_equal([file.decode() for file in files], stack)
+    assert np.array_equal([file.decode().pixels for file in files], stack)
 
 
 def test_a_cut_compressed_file_is_refused_alone_and_skipped_in_an_archive():

@@ -245,7 +245,7 @@ def test_images_to_encode_keep_their_order_and_names():
     }
     files = list(read_images(uploads(sent), Limits()))
     assert [file.name for file in files] == ["z.png", "b.png", "a.png", "s.npy[0]", "s.npy[1]"]
-    assert_array_equal(files[-1].decode(), stack[1])
+    assert_array_equal(files[-1].decode().pixels, stack[1])
 
 
 @pytest.mark.parametrize("name", ["cut.png", "drawing.svg"])

@@ -6,6 +6,7 @@ import pytest
 import fernery
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
+from fernery.images.raster import Raster
 from fernery.learning.examples import Examples
 from fernery.learning.progress import silent
 from fernery.learning.quantizers import spec as spec_module
@@ -84,8 +85,10 @@ def test_blank_images_still_make_a_whole_quantizer(method, stripes):
 @pytest.mark.parametrize("method", METHODS)
 def test_memory_follows_the_sample_and_not_the_dataset(method, stripes):
     def peak(count):
-        keys, labels = list(map(str, range(count))), ["a", "b"] * (count // 2)
-        images = Examples(count, lambda i, _: stripes[0][i % 18].copy(), labels, known_keys=keys)
+        keys, labels = [f"{i:012x}" for i in range(count)], ["a", "b"] * (count // 2)
+        images = Examples(
+            count, lambda i, _: Raster(stripes[0][i % 18].copy()), labels, known_keys=keys
+        )
         tracemalloc.start()
         learn(QuantizerSpec(method=method, trees=1, leaves=4, samples=10_000), images)
         _, most = tracemalloc.get_traced_memory()

@@ -1,5 +1,4 @@
 import json
-import time
 
 import pytest
 from sqlalchemy import event
@@ -55,7 +54,7 @@ def test_a_repeated_import_makes_one_descriptor(service, settings):
 
 def test_loading_again_costs_no_query(service, monkeypatch):
     service.descriptors.import_("d", model_file())
-    monkeypatch.setattr("fernery.service.model_cache._TRUSTED_SECONDS", 600)
+    monkeypatch.setattr("fernery.service.model_cache.TRUSTED_SECONDS", 600)
     first = service.descriptors.load("d")
 
     statements = []
@@ -69,15 +68,15 @@ def test_loading_again_costs_no_query(service, monkeypatch):
         service.descriptors.load("d")
 
 
-def test_another_process_sees_a_deleted_or_replaced_name_within_a_second(service, settings):
+def test_another_process_never_serves_a_deleted_model(service, settings):
     with opened(settings) as other:
         for name in ("deleted", "replaced"):
             service.descriptors.import_(name, model_file(3))
             other.descriptors.load(name)
             service.descriptors.delete(name)
-        service.descriptors.import_("replaced", model_file(5))
-        time.sleep(0.9)
+        record = service.descriptors.import_("replaced", model_file(5))
 
+        assert other.descriptors.serve("replaced").id == record.id
         assert other.descriptors.load("replaced").members[0].source.support == (5, 5)
         with pytest.raises(NotFoundError):
             other.descriptors.load("deleted")
@@ -85,7 +84,9 @@ def test_another_process_sees_a_deleted_or_replaced_name_within_a_second(service
 
 def test_the_cache_keeps_to_its_size():
     fetched = []
-    cache = ModelCache(str.upper, lambda blob: (fetched.append(blob) or blob, 10), max_bytes=25)
+    cache = ModelCache(
+        lambda ref: (ref, ref.upper()), lambda blob: (fetched.append(blob) or blob, 10), 25
+    )
     for ref in "abacab":
-        assert cache.load(ref) == ref.upper()
+        assert cache.load(ref) == (ref, ref.upper())
     assert fetched == ["A", "B", "C", "B"]

@@ -16,9 +16,11 @@ from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
 from fernery.formats.names import clean_path
 from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
-from fernery.images.files import decode
+from fernery.images.files import decode_raster
+from fernery.images.raster import Raster
 from fernery.learning.classify import Classifier
 from fernery.learning.descriptor import Descriptor
+from fernery.service.model_cache import Served
 from fernery.service.registry import Registry
 from fernery.settings import Settings
 
@@ -35,7 +37,7 @@ class ImageCall(UploadCall):
 
     lane_name = "encode"
     options: ImageOptions
-    _glanced: Array | None = None
+    _glanced: Raster | None = None
 
     @property
     def color(self) -> bool:
@@ -49,11 +51,11 @@ class ImageCall(UploadCall):
         """From its header, so that a reply's size is known before any work is done."""
         if self._glanced is not None:
             return self._glanced.shape[0], self._glanced.shape[1]
-        height, width = self._files.first.size(self.options.frame)
+        height, width = self._files.first.size(self.options.frame, self.options.reading)
         self.settings.limits.check("max_pixels", height * width, "The image", "pixels")
         return height, width
 
-    def only_image(self) -> Array:
+    def only_image(self) -> Raster:
         if self.files.masks:
             raise InvalidInputError("Only histograms take a mask.")
         if self.image_count > 1:
@@ -61,7 +63,7 @@ class ImageCall(UploadCall):
         return self._first_image()
 
     def map_images(
-        self, work: Callable[[Array, Array | None], Result]
+        self, work: Callable[[Raster, Array | None], Result]
     ) -> Iterator[tuple[str, Result]]:
         """Each image's name with `work(image, mask)`, in order."""
         masks = self._masks()
@@ -86,26 +88,31 @@ class ImageCall(UploadCall):
                 "There is no image: send one as the body, or in the form field 'files'.",
                 code="no_image",
             )
-        return _Files(self.files.uploads, self.settings)
+        return _Files(self.files.uploads, self.settings, self.options.reading.bands)
 
-    def _first_image(self) -> Array:
+    def _first_image(self) -> Raster:
         if self._glanced is not None:
             return self._glanced
         image = self._decode(self._files.first)
         self.lap("decode")
         return image
 
-    def _decode(self, file: ImageFile) -> Array:
-        if self.options.features:
-            return Features(file.features())
-        most = self.settings.max_pixels
-        return file.decode(color=self.color, frame=self.options.frame, max_pixels=most)
+    def _decode(self, file: ImageFile) -> Raster:
+        options, most = self.options, self.settings.max_pixels
+        if options.features:
+            return Raster(Features(file.features()))
+        return file.decode(
+            color=self.color, frame=options.frame, max_pixels=most, options=options.reading
+        )
 
     def _masks(self) -> Iterator[MaskReader]:
         if not self.files.masks:
             return repeat(lambda: None)
-        # In colour, since a dark blue that counts would round to a grey of zero.
-        read = partial(ImageFile.decode, color=True, max_pixels=self.settings.max_pixels)
+
+        def read(file: ImageFile) -> Array:
+            # In colour, since a dark blue that counts would round to a grey of zero.
+            return file.decode(color=True, max_pixels=self.settings.max_pixels).pixels
+
         masks = _Files(self.files.masks, self.settings)
         if masks.count == 1:
             shared = read(masks.first)
@@ -121,7 +128,7 @@ class ImageCall(UploadCall):
 class _ModelCall(ImageCall, Generic[Model]):
     """Brings images for the model that its path names."""
 
-    _model: Model | None = None
+    _served: Served[Model] | None = None
 
     @property
     def registry(self) -> Registry[Model, Any]:
@@ -129,12 +136,14 @@ class _ModelCall(ImageCall, Generic[Model]):
 
     @property
     def model(self) -> Model:
-        self._model = self._model or self.registry.load(self.path_params["ref"])
-        return self._model
+        self._served = self._served or self.registry.serve(self.path_params["ref"])
+        return self._served.model
 
     @property
-    def color(self) -> bool:
-        return self.model.color
+    def model_header(self) -> dict[str, str]:
+        """Names the very model that answers, since a name may pass to another."""
+        assert self._served is not None
+        return {"Fernery-Model": self._served.id}
 
     def glance(self) -> Hashable | None:
         """Decode a lone small image for a model that is in memory. Errors take the usual way."""
@@ -142,18 +151,21 @@ class _ModelCall(ImageCall, Generic[Model]):
         if len(self.files.uploads) != 1 or self.files.masks or options.features or options.frame:
             return None
         data = self.files.uploads[0].file.read()
-        self._model = self.registry.cached(self.path_params["ref"])
+        self._served = self.registry.cached(self.path_params["ref"])
         if (
-            self._model
+            self._served
             and data.startswith(_GLANCED_FORMATS)
             and len(data) <= settings.max_file_bytes
         ):
             with suppress(InvalidInputError):
                 most = min(_GLANCED_PIXELS, settings.max_pixels)
-                image = self._glanced = decode(data, color=self._model.color, max_pixels=most)
+                self._glanced = decode_raster(
+                    data, color=self.color, max_pixels=most, options=options.reading
+                )
+                image = self._glanced.pixels
                 self.lap("decode")
                 size = image.ndim, image.size.bit_length()
-                return weakref.ref(self._model), options, image.dtype, size
+                return weakref.ref(self.model), options, image.dtype, size
         return None
 
 
@@ -162,19 +174,29 @@ class DescriptorCall(_ModelCall[Descriptor]):
     def registry(self) -> Registry[Descriptor, Any]:
         return self.service.descriptors
 
+    @property
+    def color(self) -> bool:
+        return self.model.color
+
 
 class ClassifierCall(_ModelCall[Classifier]):
     @property
     def registry(self) -> Registry[Classifier, Any]:
         return self.service.classifiers
 
+    @property
+    def color(self) -> bool:
+        return self.model.needs_color
+
 
 class _Files:
     """The image files among some uploads. They are counted first, so limits come before work."""
 
-    def __init__(self, uploads: list[Upload], settings: Settings) -> None:
-        self._uploads, self._limits = uploads, settings.limits
-        files = batches(read_images(uploads, self._limits))
+    def __init__(
+        self, uploads: list[Upload], settings: Settings, bands: tuple[int, ...] | None = None
+    ) -> None:
+        self._read = partial(read_images, uploads, settings.limits, bands)
+        files = batches(self._read())
         self._first_batch = next(files)
         self.first = self._first_batch[0]
         self.count = len(self._first_batch) + sum(map(len, files))
@@ -182,4 +204,4 @@ class _Files:
     def __iter__(self) -> Iterator[ImageFile]:
         if self.count == len(self._first_batch):
             return iter(self._first_batch)
-        return read_images(self._uploads, self._limits)
+        return self._read()

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSche
 from fernery.engine.cells import Norm
 from fernery.engine.members import Border
 from fernery.formats.outputs import FORMATS
+from fernery.images.raster import ReadOptions
 from fernery.learning.pooling import Pooling
 from fernery.service.records import Name
 
@@ -40,7 +41,23 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class ImageOptions(Options):
+class ReadingOptions(Options):
+    levels: str | None = Field(
+        None, description="The values of black and white, where the file does not say: `0-4095`."
+    )
+    bands: str | None = Field(None, description="Which to read, from 0: `2` or `3,2,1`.")
+
+    @cached_property
+    def reading(self) -> ReadOptions:
+        return ReadOptions.of(self.levels, self.bands)
+
+    @model_validator(mode="after")
+    def _check_reading(self) -> Self:
+        _ = self.reading
+        return self
+
+
+class ImageOptions(ReadingOptions):
     frame: int | None = Field(None, ge=0, description="Which page, of a file that has several.")
     features: bool = Field(False, description="Each `.npy` is N x D local features, not pixels.")
 

@@ -12,6 +12,7 @@ import sys
 from numba.core import event
 
 from fernery.engine.cache import cache_folder
+from fernery.images.copies import warm_copies
 from fernery.images.files import warm_decoding
 from fernery.learning.classify import warm_prediction
 from fernery.learning.warm import warm_encoding
@@ -36,6 +37,7 @@ class _CompileElsewhere(event.Listener):  # type: ignore[misc]
 
 def _use_each_kernel() -> None:
     warm_decoding()
+    warm_copies()
     warm_encoding()
     warm_prediction()
 

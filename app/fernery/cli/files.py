@@ -1,22 +1,23 @@
 """Files and folders on disk, read as the service reads uploads."""
 
-import os
+import mmap
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import typer
 
 from fernery.cli.running import read_settings
-from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
+from fernery.formats.columns import Columns, join_signatures, split_signatures
 from fernery.formats.datasets import read_dataset
 from fernery.formats.names import is_clutter
 from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
-from fernery.images.files import decode, looks_like_image
+from fernery.images.files import looks_like_image
+from fernery.images.raster import Raster, ReadOptions
 from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
 
@@ -36,43 +37,44 @@ def _uploads(paths: Sequence[Path], wanted: Callable[[Upload], bool]) -> Iterato
                     yield upload
 
 
+class _Span(NamedTuple):
+    offset: int
+    size: int
+
+
 @contextmanager
-def training_examples(paths: Sequence[Path], *, labelled: bool) -> Iterator[Examples]:
+def training_examples(
+    paths: Sequence[Path], options: ReadOptions, *, labelled: bool
+) -> Iterator[Examples]:
     """All but the test split and, if `labelled`, those with no class. Pixels stay on disk."""
-    limits = read_settings().limits
-    with tempfile.TemporaryFile(buffering=0) as spool:
+    with tempfile.TemporaryFile() as spool:
 
-        def keep(data: bytes) -> tuple[int, int]:
-            return spool.write(data), spool.tell() - len(data)
+        def keep(data: bytes) -> _Span:
+            return _Span(spool.tell(), spool.write(data))
 
-        @lru_cache(maxsize=4)  # one array holds many patches
-        def fetch(size: int, offset: int) -> bytes:
-            return os.pread(spool.fileno(), size, offset)
-
-        def read(index: int, color: bool) -> Array:
-            data, frame = fetch(*items[index].stored), items[index].frame
-            return decode(data, color=color, frame=frame, max_pixels=limits.max_pixels)
-
-        contents = read_dataset(_uploads(paths, lambda _: True), keep, limits)
+        uploads = _uploads(paths, lambda _: True)
+        contents = read_dataset(uploads, keep, read_settings().limits, options=options)
         for skipped in contents.skipped:
             typer.echo(f"Skipped {skipped.file!r}: {skipped.reason}", err=True)
-        items = [item for item in contents.items if item.split != "test"] or contents.items
-        if labelled:
-            items = [item for item in items if item.label is not None] or items
-        labels = [item.label for item in items if item.label is not None]
-        yield Examples(
-            len(items),
-            read,
-            labels if len(labels) == len(items) else None,
-            groups=[item.group for item in items] if any(item.group for item in items) else None,
-            eyes=[item.eyes for item in items] if any(item.eyes for item in items) else None,
-            names=[item.name for item in items],
-            known_keys=[item.key for item in items],
-        )
+        items = [
+            contents.items[row] for row in Columns.of(contents.items).rows_to_learn_from(labelled)
+        ]
+        columns, signatures = Columns.of(items), join_signatures(items)
+        spool.flush()
+        with mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) as stored:
+            yield columns.examples(
+                partial(columns.load, span=lambda offset, size: stored[offset : offset + size]),
+                known_keys=[item.key for item in items],
+                known_signatures=split_signatures(signatures, len(items)),
+            )
 
 
 def map_images(
-    paths: Sequence[Path], color: bool, work: Callable[[Array], Result], progress: Progress
+    paths: Sequence[Path],
+    color: bool,
+    options: ReadOptions,
+    work: Callable[[Raster], Result],
+    progress: Progress,
 ) -> list[tuple[str, Result]]:
     """Each image's name with `work(image)`, in order."""
     limits = read_settings().limits
@@ -80,13 +82,17 @@ def map_images(
     def is_image(upload: Upload) -> bool:
         return not is_clutter(upload.name) and looks_like_image(upload.name, upload.file.read(64))
 
+    def files() -> Iterator[ImageFile]:
+        return read_images(_uploads(paths, is_image), limits, options.bands)
+
     def take(file: ImageFile) -> tuple[str, Result]:
         with naming(file.name):
-            return file.name, work(file.decode(color=color, max_pixels=limits.max_pixels))
+            image = file.decode(color=color, max_pixels=limits.max_pixels, options=options)
+            return file.name, work(image)
 
-    count = sum(1 for _ in read_images(_uploads(paths, is_image), limits))
+    count = sum(1 for _ in files())
     results: list[tuple[str, Result]] = []
-    for batch in batches(read_images(_uploads(paths, is_image), limits)):
+    for batch in batches(files()):
         results += thread_map(take, batch)
         progress(len(results) / count, f"{len(results):,} of {count:,}")
     return results

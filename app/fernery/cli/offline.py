@@ -14,12 +14,18 @@ from fernery.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from fernery.formats.outputs import Format
+    from fernery.images.raster import ReadOptions
 
 Images = Annotated[list[Path], typer.Argument(help="Image files, folders or archives.")]
 DescriptorName = Annotated[
     str, typer.Argument(help="A shipped descriptor's name, or a model file.")
 ]
 Border = Annotated[str, typer.Option(help="valid, reflect, edge or wrap.")]
+
+Levels = Annotated[
+    str | None, typer.Option(help="The values of black and white, where files do not say: 0-4095.")
+]
+Bands = Annotated[str | None, typer.Option(help="Which bands to read, from 0: 2 or 3,2,1.")]
 
 
 def _output(help: str) -> Any:
@@ -42,6 +48,8 @@ def train(
     trees: Annotated[int | None, _spec_field("The size of the forest.", "1")] = None,
     seed: Annotated[int | None, _spec_field("For every random choice.", "0")] = None,
     spec: Annotated[str, typer.Option(help="Any spec, as JSON. Options add to it.")] = "{}",
+    levels: Levels = None,
+    bands: Bands = None,
 ) -> None:
     """Learn a descriptor."""
     from fernery.cli.files import training_examples
@@ -57,7 +65,9 @@ def train(
         learn(recipe, None).save(output)
         return
     with (
-        training_examples(images, labelled=recipe.needs_labels) as examples,
+        training_examples(
+            images, _reading(levels, bands), labelled=recipe.needs_labels
+        ) as examples,
         progress_bar("Learning") as progress,
     ):
         learn(recipe, examples, progress).save(output)
@@ -72,6 +82,8 @@ def encode(
     cell: Annotated[str | None, typer.Option(help="Cells of this many pixels: 64x64.")] = None,
     norm: Annotated[str, typer.Option(help="l1, none, l2 or hellinger.")] = "l1",
     border: Border = "valid",
+    levels: Levels = None,
+    bands: Bands = None,
 ) -> None:
     """Write one histogram an image."""
     import numpy as np
@@ -87,6 +99,7 @@ def encode(
         found = map_images(
             images,
             model.color,
+            _reading(levels, bands),
             lambda image: (image.shape[:2], model.pool(image, pooling)),
             progress,
         )
@@ -107,18 +120,26 @@ def codes(
     border: Border = "valid",
     frame: Annotated[int | None, typer.Option(help="Which page, of a file with several.")] = None,
     preview: Annotated[bool, typer.Option("--preview", help="A coloured PNG to look at.")] = False,
+    levels: Levels = None,
+    bands: Bands = None,
 ) -> None:
     """Write an image's code map."""
     from fernery.cli.running import read_settings
     from fernery.formats.outputs import FORMATS, Codes
-    from fernery.images.files import decode
+    from fernery.images.files import decode_raster
     from fernery.learning.pooling import pooling_of
     from fernery.learning.shipped import load
 
     model, format = load(descriptor), _format_of(output, "codes")
     format = FORMATS["preview"] if preview else format
     most = read_settings().max_pixels
-    pixels = decode(image.read_bytes(), color=model.color, frame=frame, max_pixels=most)
+    pixels = decode_raster(
+        image.read_bytes(),
+        color=model.color,
+        frame=frame,
+        max_pixels=most,
+        options=_reading(levels, bands),
+    )
     chosen = None if format.every_member else member
     pieces = list(format.write(Codes.of(model, pixels, chosen, pooling_of(border=border).border)))
     with output.open("wb") as file:
@@ -132,6 +153,8 @@ def fit(
     method: Annotated[str, typer.Option(help="auto, ridge, lda, svm, nn-l1 or nn-chi2.")] = "auto",
     grid: Annotated[str | None, _spec_field("Rows and columns of cells.", "chosen")] = None,
     seed: Annotated[int, typer.Option(help="For every random choice.")] = 0,
+    levels: Levels = None,
+    bands: Bands = None,
 ) -> None:
     """Fit a classifier. What is left out is chosen by cross-validation."""
     from fernery.cli.files import training_examples
@@ -143,7 +166,10 @@ def fit(
     spec = validated(classify.ClassifierSpec.model_validate, options, "invalid_spec")
     model = load(descriptor) if descriptor else None
     _check_folder(output)
-    with training_examples(images, labelled=True) as examples, progress_bar("Fitting") as progress:
+    with (
+        training_examples(images, _reading(levels, bands), labelled=True) as examples,
+        progress_bar("Fitting") as progress,
+    ):
         classifier = classify.fit(examples, spec, model, progress)
     classifier.save(output)
     typer.echo(json.dumps(classifier.info, indent=2))
@@ -155,22 +181,40 @@ def predict(
     reject_below: Annotated[
         float | None, typer.Option(min=0, max=1, help="Give less familiar images no label.")
     ] = None,
+    familiarity: Annotated[
+        bool, typer.Option("--familiarity", help="Add the columns familiarity and familiar.")
+    ] = False,
+    levels: Levels = None,
+    bands: Bands = None,
 ) -> None:
-    """Print each image's label, as CSV."""
+    """Print each image's label, as CSV, and name the unfamiliar images on standard error."""
     from fernery.cli.files import map_images
     from fernery.formats.outputs import as_text
     from fernery.learning.classify import Classifier
 
     model = Classifier.from_bytes(classifier.read_bytes())
+    model = model.with_labels(model.names)
     with progress_bar("Predicting") as progress:
-        labels = map_images(
+        found = map_images(
             images,
-            model.color,
-            lambda image: model.predict_one(image, reject_below).label,
+            model.needs_color,
+            _reading(levels, bands),
+            lambda image: model.predict_one(image, reject_below),
             progress,
         )
+    rows = [("file", "label", "familiarity", "familiar")]
+    rows += [(f, p.label, f"{p.familiarity:.3f}", str(p.familiar).lower()) for f, p in found]
     table = csv.writer(sys.stdout, lineterminator="\n")
-    table.writerows(map(as_text, row) for row in [("file", "label"), *labels])
+    table.writerows(map(as_text, row if familiarity else row[:2]) for row in rows)
+    for file, prediction in found:
+        if not prediction.familiar:
+            typer.echo(f"Unfamiliar: {file!r} is unlike the training images.", err=True)
+
+
+def _reading(levels: str | None, bands: str | None) -> "ReadOptions":
+    from fernery.images.raster import ReadOptions
+
+    return ReadOptions.of(levels, bands)
 
 
 def _given(**options: object) -> dict[str, object]:

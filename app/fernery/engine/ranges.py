@@ -33,10 +33,10 @@ def to_range(pixels: Array, top: int) -> Array:
     own_top = range_top(pixels)
     if own_top is None:
         raise InvalidInputError(
-            f"The descriptor has thresholds for pixels from 0 to {top}, but the range of this "
+            f"The model has thresholds for levels from 0 to {top}, but the range of this "
             f"{pixels.dtype} image, with values from {pixels.min():g} to {pixels.max():g}, cannot "
-            "be known. Convert it to uint8, uint16, or floats from 0 to 1.",
-            code="unknown_range",
+            "be known. Give `levels`, the values that are black and white in it.",
+            code="range_mismatch",
         )
     if own_top == top:
         return pixels.astype(dtype, copy=False)

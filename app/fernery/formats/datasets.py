@@ -9,7 +9,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import Generic, NamedTuple
 
-from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError
 from fernery.formats import labelling, patches
@@ -19,7 +18,10 @@ from fernery.formats.label_tables import NotLabelsError, read_rows
 from fernery.formats.names import clean_label, clean_path, is_clutter
 from fernery.formats.uploads import batches, naming
 from fernery.images import npy
+from fernery.images.bands import is_stack
+from fernery.images.copies import SMALLEST_SIDE, signature
 from fernery.images.files import decode_frames, looks_like_image
+from fernery.images.raster import AS_STORED, Range, Raster, ReadOptions
 from fernery.learning.examples import pixel_key
 from fernery.limits import Limits
 
@@ -27,6 +29,7 @@ __all__ = ["Contents", "Item", "Skipped", "read_dataset"]
 
 _TABLE_SUFFIXES = (".csv", ".tsv", "labels.txt")
 _TABLE_BYTES_A_FILE = 256
+_OPTION_FAULTS = "range_mismatch", "bands_required", "unknown_band"
 
 
 class _File(NamedTuple):
@@ -38,10 +41,15 @@ class _Facts(NamedTuple):
     key: str
     shape: tuple[int, ...]
     dtype: str
+    signature: bytes = b""
+    levels: Range | None = None
 
     @classmethod
-    def of(cls, image: Array) -> "_Facts":
-        return cls(pixel_key(image), image.shape, image.dtype.name)
+    def of(cls, raster: Raster, signed: bool = True) -> "_Facts":
+        image = raster.pixels
+        signed = signed and min(image.shape[:2]) >= SMALLEST_SIDE
+        known = pixel_key(image), image.shape, image.dtype.name
+        return cls(*known, signature(image) if signed else b"", raster.levels)
 
 
 def read_dataset(
@@ -52,6 +60,7 @@ def read_dataset(
     label: str | None = None,
     features: bool = False,
     known_labels: Collection[str] = (),
+    options: ReadOptions = AS_STORED,
 ) -> Contents[Stored]:
     """The items of an upload, and what was left out.
 
@@ -59,7 +68,7 @@ def read_dataset(
     caller discards what it kept. `known_labels` tells a class's folder from a wrapping one.
     """
     label = clean_label(label or "")
-    reader = _Reader(keep, limits, features)
+    reader = _Reader(keep, limits, features, options)
     reader.read(uploads)
     sources = [source for source in reader.sources if source.items]
     if not sources:
@@ -77,8 +86,10 @@ def read_dataset(
 
 
 class _Reader(Generic[Stored]):
-    def __init__(self, keep: Callable[[bytes], Stored], limits: Limits, features: bool) -> None:
-        self._keep, self._limits, self._features = keep, limits, features
+    def __init__(
+        self, keep: Callable[[bytes], Stored], limits: Limits, features: bool, options: ReadOptions
+    ) -> None:
+        self._keep, self._limits, self._features, self._options = keep, limits, features, options
         self._allowance = Allowance(limits)
         self._item_count = self._row_count = 0
         self.sources: list[Source] = []
@@ -95,7 +106,7 @@ class _Reader(Generic[Stored]):
                 elif isinstance(outcome, InvalidInputError):
                     self._fail(file.source, outcome)
                 else:
-                    self._add_pages(file.source, outcome)
+                    self._add_pages(file.source, *outcome)
 
     def _files(self, uploads: Iterable[Upload]) -> Iterator[_File]:
         """The files to decode. Everything else is dealt with on the way."""
@@ -109,10 +120,13 @@ class _Reader(Generic[Stored]):
                     self._add_table(member)
                 elif header and patches.is_column(member.name, header):
                     self._add_column(member, header)
-                elif header and (header.is_stack or (self._features and len(header.shape) == 3)):
+                elif header and self._is_stack(header.shape):
                     self._add_stack(member)
                 else:
                     yield _File(self._new_source(member), member.read_whole(self._limits))
+
+    def _is_stack(self, shape: tuple[int, ...]) -> bool:
+        return len(shape) in (3, 4) if self._features else is_stack(shape, self._options.bands)
 
     def _add_column(self, member: Member, header: npy.Header) -> None:
         self._limits.check("max_items", max(header.shape, default=1), "The array", "values")
@@ -134,39 +148,50 @@ class _Reader(Generic[Stored]):
         self._limits.check("max_files", self._row_count, "The upload", "table rows or more")
         self.tables.append(labelling.Table(member.name, member.archive, member.in_folder, rows))
 
-    def _inspect(self, file: _File) -> _Facts | Iterator[Array] | InvalidInputError:
+    def _inspect(self, file: _File) -> _Facts | tuple[int, Iterator[Raster]] | InvalidInputError:
         """Runs on the pool. Pages come back undecoded, to be held one at a time."""
         try:
             if self._features:
-                return _Facts.of(npy.read_features(file.data))
-            count, pages = decode_frames(file.data, self._limits.max_pixels)
-            return _Facts.of(next(pages)) if count == 1 else pages
+                return _Facts.of(Raster(npy.read_features(file.data)), signed=False)
+            count, pages = decode_frames(file.data, self._limits.max_pixels, self._options)
+            return (
+                _Facts.of(next(pages)) if count == 1 and not self._options.bands else (count, pages)
+            )
         except InvalidInputError as failure:
             return failure
 
-    def _add_pages(self, source: Source, pages: Iterator[Array]) -> None:
-        """Each is stored by itself, so that reading one never walks through those before it."""
+    def _add_pages(self, source: Source, count: int, pages: Iterator[Raster]) -> None:
+        """Each is stored as its pixels, so that reading one never walks through those before it,
+        and needs no choice of bands."""
         try:
             for index, page in enumerate(pages):
-                self._allowance.spend(page.nbytes, files=0)
-                stored = self._keep(npy.write_stack(page[None]))
-                self._add(source, Item(f"{source.path}[{index}]", stored, *_Facts.of(page)))
+                self._allowance.spend(page.pixels.nbytes, files=0)
+                stored = self._keep(npy.write_stack(page.pixels[None]))
+                name = f"{source.path}[{index}]" if count > 1 else source.path
+                self._add(source, Item(name, stored, *_Facts.of(page)))
         except InvalidInputError as failure:
             self._fail(source, failure)
 
     def _add_stack(self, member: Member) -> None:
         source = self._new_source(member)
-        for piece in patches.stack_pieces(member, self._limits):
-            shape, dtype = piece.shape[1:], piece.dtype.name
+        for piece in patches.stack_pieces(member, self._limits, self._options.bands):
+            shape, dtype, levels = piece.shape[1:], piece.dtype.name, None
+            signatures = [b""] * len(piece)
+            if not self._features:
+                tall = Raster(piece.reshape(-1, *shape[1:])).with_levels(self._options.levels)
+                piece, levels = tall.pixels.reshape(piece.shape), tall.levels
+                if min(shape[:2]) >= SMALLEST_SIDE:
+                    signatures = thread_map(signature, piece)
             homes: list[tuple[Stored, int | None]]
             if self._features:
                 homes = [(self._keep(npy.write_array(each)), None) for each in piece]
             else:
                 stored = self._keep(npy.write_stack(piece))
                 homes = [(stored, frame) for frame in range(len(piece))]
-            for image, (stored, frame) in zip(piece, homes, strict=True):
+            for image, (stored, frame), signed in zip(piece, homes, signatures, strict=True):
                 name = f"{source.path}[{len(source.items)}]"
-                self._add(source, Item(name, stored, pixel_key(image), shape, dtype, frame))
+                facts = pixel_key(image), shape, dtype, signed, levels
+                self._add(source, Item(name, stored, *facts, frame))
 
     def _new_source(self, member: Member) -> Source:
         self.sources.append(Source(member.name, member.archive))
@@ -178,9 +203,12 @@ class _Reader(Generic[Stored]):
         source.items.append(item)
 
     def _fail(self, source: Source, failure: InvalidInputError) -> None:
-        """A limit refuses the upload. A damaged file is listed, with the pages that it loses."""
+        """A limit, or an option that is lacking or wrong, refuses the upload.
+
+        A damaged file is listed, with the pages that it loses.
+        """
         named = type(failure)(f"{source.path}: {failure}".removeprefix(": "), code=failure.code)
-        if isinstance(failure, LimitError):
+        if isinstance(failure, LimitError) or failure.code in _OPTION_FAULTS:
             raise named from failure
         self.first_failure = self.first_failure or named
         lost = f"Frames from {len(source.items)} on are left out. " if source.items else ""

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from fernery.formats.archives import Upload
+from fernery.images.raster import Range
 from fernery.learning.examples import Eyes
 
 Stored = TypeVar("Stored")
@@ -20,6 +21,9 @@ class Item(Generic[Stored]):
     """Equal keys mark repeats."""
     shape: tuple[int, ...]
     dtype: str
+    signature: bytes = b""
+    """Empty for a patch, and for local features."""
+    levels: Range | None = None
     frame: int | None = None
     """Its place, if those bytes are a stack."""
     label: str | None = None

@@ -36,7 +36,7 @@ class Codes:
     bins: int
 
     @classmethod
-    def of(cls, descriptor: Descriptor, image: Array, member: int | None, border: Border) -> Self:
+    def of(cls, descriptor: Descriptor, image: Any, member: int | None, border: Border) -> Self:
         """One member's map or, with None, every member's."""
         maps: dict[int, Array] = {}
         if member is None:

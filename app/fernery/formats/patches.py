@@ -14,6 +14,7 @@ from fernery.errors import InvalidInputError
 from fernery.formats.archives import Member, Upload
 from fernery.formats.items import Skipped, Source
 from fernery.formats.names import clean_label, split_named
+from fernery.images.bands import choose_bands, require_grey_or_rgb
 from fernery.images.npy import Header, read_header
 from fernery.limits import Limits
 
@@ -33,14 +34,12 @@ class Column(NamedTuple):
     values: Array
 
 
-def stack_pieces(member: Member, limits: Limits) -> Iterator[Array]:
+def stack_pieces(
+    member: Member, limits: Limits, bands: tuple[int, ...] | None = None
+) -> Iterator[Array]:
     """A stack of any size as checked pieces of shape (n, h, w) or (n, h, w, 3)."""
     header = read_header(member.start)
     count, height, width, *channels = header.shape
-    if channels and channels[0] > 4:
-        raise InvalidInputError(
-            f"A stack has shape (N, height, width) or (N, height, width, 3), not {header.shape}."
-        )
     limits.check("max_items", count, "The array", "images")
     limits.check("max_pixels", height * width, "Each image", "pixels")
     # In Fortran order every image is spread over the whole file.
@@ -51,7 +50,9 @@ def stack_pieces(member: Member, limits: Limits) -> Iterator[Array]:
         limits.check("max_file_bytes", part.nbytes, "The array", "bytes")
         piece = part.view(member.read(part.nbytes))
         if channels:
-            piece = piece[..., :3] if channels[0] >= 3 else piece[..., 0]
+            piece = choose_bands(piece, bands) if bands else piece
+            require_grey_or_rgb(piece)
+            piece = piece[..., :3] if piece.shape[3] >= 3 else piece[..., 0]
         yield as_samples(piece)
 
 

@@ -11,8 +11,10 @@ from fernery.errors import InvalidInputError
 from fernery.formats.archives import Allowance, Member, Upload, members
 from fernery.formats.names import is_clutter
 from fernery.formats.patches import is_column, stack_pieces
-from fernery.images.files import decode, image_size, looks_like_image
+from fernery.images.bands import is_stack
+from fernery.images.files import decode_raster, image_size, looks_like_image
 from fernery.images.npy import NPY_SIGNATURE, read_features, read_header, write_stack
+from fernery.images.raster import AS_STORED, Raster, ReadOptions
 from fernery.limits import Limits
 
 __all__ = ["ImageFile", "Upload", "batches", "naming", "read_images"]
@@ -33,16 +35,29 @@ File = TypeVar("File", bound=_HasData)
 class ImageFile:
     name: str
     data: bytes
+    of_stack: bool = False
+    """Its bands are chosen already."""
 
     def decode(
-        self, *, color: bool = False, frame: int | None = None, max_pixels: int = Limits.max_pixels
-    ) -> Array:
+        self,
+        *,
+        color: bool = False,
+        frame: int | None = None,
+        max_pixels: int = Limits.max_pixels,
+        options: ReadOptions = AS_STORED,
+    ) -> Raster:
         with naming(self.name):
-            return decode(self.data, color=color, frame=frame, max_pixels=max_pixels)
+            return decode_raster(
+                self.data,
+                color=color,
+                frame=frame,
+                max_pixels=max_pixels,
+                options=options._replace(bands=None) if self.of_stack else options,
+            )
 
-    def size(self, frame: int | None = None) -> tuple[int, int]:
+    def size(self, frame: int | None = None, options: ReadOptions = AS_STORED) -> tuple[int, int]:
         with naming(self.name):
-            return image_size(self.data, frame)
+            return image_size(self.data, frame, options)
 
     def features(self) -> Array:
         with naming(self.name):
@@ -60,14 +75,16 @@ def naming(file: str) -> Iterator[None]:
         raise
 
 
-def read_images(uploads: Iterable[Upload], limits: Limits) -> Iterator[ImageFile]:
+def read_images(
+    uploads: Iterable[Upload], limits: Limits, bands: tuple[int, ...] | None = None
+) -> Iterator[ImageFile]:
     """Every loose file, and whatever in an archive is meant as an image. None is decoded yet."""
     count = 0
     for member in members(uploads, Allowance(limits)):
         if member.archive and not _meant_as_image(member):
             continue
         with naming(member.name):
-            for file in _images_in(member, limits):
+            for file in _images_in(member, limits, bands):
                 count += 1
                 limits.check("max_items", count, "The upload", "images or more")
                 yield file
@@ -100,12 +117,14 @@ def _meant_as_image(member: Member) -> bool:
     return (mimetypes.guess_type(member.name)[0] or "").startswith("image/")
 
 
-def _images_in(member: Member, limits: Limits) -> Iterator[ImageFile]:
+def _images_in(
+    member: Member, limits: Limits, bands: tuple[int, ...] | None
+) -> Iterator[ImageFile]:
     if member.obstacle:
         raise InvalidInputError(member.obstacle)
-    if member.start.startswith(NPY_SIGNATURE) and read_header(member.start).is_stack:
-        images = (image for piece in stack_pieces(member, limits) for image in piece)
+    if member.start.startswith(NPY_SIGNATURE) and is_stack(read_header(member.start).shape, bands):
+        images = (image for piece in stack_pieces(member, limits, bands) for image in piece)
         for index, image in enumerate(images):
-            yield ImageFile(f"{member.name}[{index}]", write_stack(image[None]))
+            yield ImageFile(f"{member.name}[{index}]", write_stack(image[None]), of_stack=True)
     else:
         yield ImageFile(member.name, member.read_whole(limits))

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from os import PathLike
-from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import imagecodecs
@@ -13,6 +11,7 @@ import numpy as np
 from fernery.engine.arrays import Array
 from fernery.engine.planes import as_image, to_grey
 from fernery.errors import FerneryError, InvalidInputError, UnsupportedFormatError
+from fernery.images.bands import choose_bands
 from fernery.images.decoders.deep import avif_frames, heic_frames, jpeg2000_frames
 from fernery.images.decoders.frame import Frame
 from fernery.images.decoders.jpeg import jpeg_frames
@@ -21,6 +20,7 @@ from fernery.images.decoders.pillow import pillow_frames
 from fernery.images.decoders.png import png_frames
 from fernery.images.decoders.tiff import tiff_frames
 from fernery.images.npy import NPY_SIGNATURE, npy_frames
+from fernery.images.raster import AS_STORED, Raster, ReadOptions
 from fernery.limits import Limits, too_large
 
 Result = TypeVar("Result")
@@ -75,31 +75,38 @@ def decode(
     max_pixels: int = Limits.max_pixels,
 ) -> Array:
     """HxW, or HxWx3 if `color` is true and the file has colour. It may be read-only."""
-    format = _format_of(data)
-    frames = _guarded(format, format.frames, data)
-    return _guarded(format, _pixels, frames[_chosen(frame, len(frames))], color, max_pixels)
+    return decode_raster(data, color=color, frame=frame, max_pixels=max_pixels).pixels
 
 
-def read_image(path: str | PathLike[str], *, color: bool = True, frame: int | None = None) -> Array:
-    """A file as the service reads it: upright, at its full depth, and in colour if it has colour.
+def decode_raster(
+    data: bytes,
+    *,
+    color: bool = False,
+    frame: int | None = None,
+    max_pixels: int = Limits.max_pixels,
+    options: ReadOptions = AS_STORED,
+) -> Raster:
+    format, frames = _open(data, options)
+    chosen = frames[_chosen(frame, len(frames))]
+    return _guarded(format, _raster, chosen, color, max_pixels, options)
 
-    `color=False` gives the very plane that the service encodes for a grey descriptor.
-    """
-    return decode(Path(path).read_bytes(), color=color, frame=frame)
 
-
-def decode_frames(data: bytes, max_pixels: int) -> tuple[int, Iterator[Array]]:
+def decode_frames(
+    data: bytes, max_pixels: int, options: ReadOptions = AS_STORED
+) -> tuple[int, Iterator[Raster]]:
     """How many frames the file has, and each in turn, in colour where it has colour."""
-    format = _format_of(data)
-    frames = _guarded(format, format.frames, data)
-    indices = range(len(frames))
-    return len(frames), (_guarded(format, _pixels, frames[i], True, max_pixels) for i in indices)
+    format, frames = _open(data, options)
+    return len(frames), (
+        _guarded(format, _raster, frames[index], True, max_pixels, options)
+        for index in range(len(frames))
+    )
 
 
-def image_size(data: bytes, frame: int | None = None) -> tuple[int, int]:
+def image_size(
+    data: bytes, frame: int | None = None, options: ReadOptions = AS_STORED
+) -> tuple[int, int]:
     """The height and width that `decode` would give, from the headers alone."""
-    format = _format_of(data)
-    frames = _guarded(format, format.frames, data)
+    _, frames = _open(data, options)
     width, height, _, orientation = frames[_chosen(frame, len(frames))]
     return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
 
@@ -113,6 +120,13 @@ def warm_decoding() -> None:
     """Compile or load the kernels that decoding uses, so that no request waits for them."""
     for dtype in (np.uint8, np.uint16):
         decode(bytes(imagecodecs.png_encode(np.zeros((1, 1, 3), dtype))))
+
+
+def _open(data: bytes, options: ReadOptions) -> tuple[_Format, _Frames]:
+    format = _format_of(data)
+    if format.frames is npy_frames:  # only an array leaves it to the user what its axes are
+        return format, _guarded(format, npy_frames, data, options.bands)
+    return format, _guarded(format, format.frames, data)
 
 
 def _format_of(data: bytes) -> _Format:
@@ -150,17 +164,22 @@ def _chosen(frame: int | None, count: int) -> int:
     return frame or 0
 
 
-def _pixels(frame: Frame, color: bool, max_pixels: int) -> Array:
+def _raster(frame: Frame, color: bool, max_pixels: int, options: ReadOptions) -> Raster:
     if frame.width * frame.height > max_pixels:
         size = f"{frame.width * frame.height:,} pixels ({frame.width} x {frame.height})"
         raise too_large(f"The image has {size}", "max_pixels", max_pixels)
-    samples, white = frame.read(color)
+    samples, white = frame.read(color or options.bands is not None)
+    if options.bands:
+        samples = choose_bands(np.atleast_3d(samples), options.bands)
     image = as_image(samples)
     if not color:
         image = to_grey(image)
     if frame.orientation in _UPRIGHT:
         image = np.ascontiguousarray(_UPRIGHT[frame.orientation](image))
-    return image if white in (None, 255, 65535) else _full_range(image, white or 1)
+    if white and white not in (255, 65535):
+        image = _full_range(image, white)
+        return Raster(image, (0, np.iinfo(image.dtype).max))
+    return Raster(image, (0, 1) if samples.dtype == bool else None).with_levels(options.levels)
 
 
 def _full_range(image: Array, white: int) -> Array:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from fernery.engine.arrays import Array
-from fernery.engine.planes import as_samples
+from fernery.engine.planes import as_image, as_samples
 from fernery.errors import InvalidInputError
+from fernery.images.bands import is_stack, require_grey_or_rgb
 from fernery.images.decoders.frame import Frame, Picture
 
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -27,14 +28,6 @@ class Header(NamedTuple):
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
-
-    @property
-    def is_stack(self) -> bool:
-        """(N, h, w) or (N, h, w, C). A last side of up to 4 is channels, but for tiny patches."""
-        if len(self.shape) != 3:
-            return len(self.shape) == 4
-        count, height, width = self.shape
-        return width > 4 or (height == width and count > 4)
 
     def view(self, data: bytes) -> Array:
         if len(data) - self.offset < self.nbytes:
@@ -107,22 +100,29 @@ def read_features(data: bytes) -> Array:
 class _Frames:
     """An array's images, without an object for each of a million patches."""
 
-    def __init__(self, images: Array) -> None:
-        self._images = images
+    def __init__(self, images: Array, bands_chosen: bool) -> None:
+        self._images, self._bands_chosen = images, bands_chosen
 
     def __len__(self) -> int:
         return len(self._images)
 
     def __getitem__(self, index: int) -> Frame:
         image = self._images[index]
+
+        def read(_color: bool) -> Picture:
+            if image.ndim == 3 and not self._bands_chosen:
+                require_grey_or_rgb(image)
+            return Picture(image)
+
         height, width = (*image.shape, 1, 1)[:2]
-        return Frame(width, height, lambda _color: Picture(image))
+        return Frame(width, height, read)
 
 
-def npy_frames(data: bytes) -> _Frames:
-    header = read_header(data)
-    array = header.view(data)
-    return _Frames(array if header.is_stack else array[np.newaxis])
+def npy_frames(data: bytes, bands: tuple[int, ...] | None = None) -> _Frames:
+    array = read_array(data)
+    if array.ndim < 2:
+        as_image(array)  # which says what is wrong
+    return _Frames(array if is_stack(array.shape, bands) else array[None], bands is not None)
 
 
 def _invalid(message: str) -> InvalidInputError:

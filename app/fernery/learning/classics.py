@@ -169,13 +169,19 @@ class LqpSpec(_LearnedFromPatches):
     patches: int = Field(1_000_000, ge=100, le=5_000_000)
 
     @property
+    def has_thresholds(self) -> bool:
+        return True
+
+    @property
     def smallest_image(self) -> Size:
         return 5, 5
 
     def learn_part(self, examples: Examples | None, part: int, progress: Progress) -> Descriptor:
+        assert examples is not None
         pixels, _, top = self._sample(examples, progress)
+        span = examples.levels.white - examples.levels.black
         source = Source((5, 5), range_top=top)
-        above = circle_tests([(16, 2), (8, 1)], 5, self.threshold * (top or 255) / 255)
+        above = circle_tests([(16, 2), (8, 1)], 5, self.threshold * span / 255)
         halves = [above]
         if self.halves == "both":
             halves.append(BinaryTests(above.taps, -above.weights, above.thresholds))

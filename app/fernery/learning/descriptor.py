@@ -1,6 +1,8 @@
 """A descriptor: members that turn an image into code maps, and those into one vector."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,15 +12,21 @@ import numpy as np
 import orjson
 
 from fernery.engine.arrays import Array, code_type
-from fernery.engine.cells import CodeMap, Norm, Size, normalise
+from fernery.engine.cells import Axis, CodeMap, Norm, Size, normalise
 from fernery.engine.members import Border, Coder, Member
-from fernery.engine.planes import as_image
+from fernery.engine.patch_member import PatchMember
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.coder import Source
-from fernery.engine.vectors.features import Features, OwnFeatures
+from fernery.engine.vectors.features import OwnFeatures
+from fernery.engine.vectors.sift import Sift
 from fernery.errors import InvalidInputError, LimitError
-from fernery.learning.model_file import DescriptorFile, file_fields
+from fernery.images.levels import Levels
+from fernery.images.missing import present_box, touched, without_nan_outside
+from fernery.images.raster import ReadOptions
+from fernery.images.sources import as_features, as_mask, as_raster, holds_features, many
+from fernery.learning.model_file import DescriptorFile, file_fields, implied_levels
 from fernery.learning.pooling import Pooling, pooling_of
+from fernery.learning.seen import Seen
 from fernery.learning.validation import validated
 
 MAX_LENGTH = 2**30
@@ -33,27 +41,57 @@ class _Group(NamedTuple):
 class Descriptor:
     """Made by `fernery.train` or `fernery.load`. It never changes, and threads may share it.
 
-    An image is an HxW or HxWx3 array of any integer or floating-point type. A quantizer also takes
-    `Features`; one that was learned on the user's own takes every array as such.
+    An image is an HxW or HxWx3 array of any integer or floating-point type, a masked array, a path,
+    bytes, an open file or a PIL image. `levels` gives its black and white, and `bands` which of its
+    bands to read. A quantizer also takes `Features`; one that was learned on the user's own takes
+    every array as such.
     """
 
-    def __init__(self, members: Iterable[Member], info: dict[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        members: Iterable[Member],
+        info: dict[str, Any] | None = None,
+        levels: Levels | None = None,
+        seen: Seen | None = None,
+    ) -> None:
         self.members = tuple(members)
         self.info = info or {}
+        self.levels, self.seen = levels, seen
         self.color = any(member.color for member in self.members)
         self.reads_pixels = not any(isinstance(m.source, OwnFeatures) for m in self.members)
         self.bins = sum(member.bins for member in self.members)
+        plain = ("u1", "u2") if levels is None else ("u1",) if levels.is_eight_bit else ()
+        self._taken_as_is = frozenset(map(np.dtype, plain if self.reads_pixels else ()))
 
     def __repr__(self) -> str:
         return f"<Descriptor: {len(self.members)} member(s), {self.bins} bins>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Descriptor, (self.members, self.info)  # coders hold addresses of this process
+        # Coders hold addresses of this process.
+        return Descriptor, (self.members, self.info, self.levels, self.seen)
 
-    def codes(self, image: Any, member: int = 0, border: Border = "valid") -> Array:
-        """One member's code at each position, in the smallest unsigned type that holds it."""
+    def codes(
+        self,
+        image: Any,
+        member: int = 0,
+        border: Border = "valid",
+        *,
+        levels: Any = None,
+        bands: Any = None,
+    ) -> Array:
+        """One member's code at each position, in the smallest unsigned type that holds it.
+
+        Of a masked array it is a masked array, masked wherever a patch holds a missing pixel.
+        """
         coder, place = self._places.get(member) or self._no_such(member)
-        return coder.codes(self._checked_image(image), place, _checked(border))
+        pixels, missing = self._read(image, levels, bands)
+        if missing is None:
+            return coder.codes(pixels, place, _checked(border))
+        alone = self.members[member].coder([self.members[member]])
+        _, (codes, lattice) = alone.code_maps(pixels, _checked(border))[0]
+        rows, columns = map(Axis.pixels, lattice, missing.shape)
+        spoiled = touched(missing, _footprint(self.members[member]), border)
+        return np.ma.array(codes, mask=spoiled[np.ix_(rows, columns)])
 
     def code_bytes(self, shape: Size, member: int) -> int:
         """No less than the size of that member's code map for an image of this shape."""
@@ -62,7 +100,7 @@ class Descriptor:
 
     def code_maps(self, image: Any, border: Border = "valid") -> Iterator[tuple[int, CodeMap]]:
         """Every code map with the index of its member, in no particular order."""
-        image = self._checked_image(image)
+        image, _ = self._read(image, None, None)
         for coder, members in self._groups:
             for place, code_map in coder.code_maps(image, _checked(border)):
                 yield members[place], code_map
@@ -77,6 +115,8 @@ class Descriptor:
         pyramid: Iterable[Size | str | int] | str | None = None,
         cell: Size | str | int | None = None,
         mask: Any = None,
+        levels: Any = None,
+        bands: Any = None,
     ) -> Array:
         """One vector, ordered by member, cell row, cell column and code.
 
@@ -84,28 +124,47 @@ class Descriptor:
         only positions centred on a non-zero value count.
         """
         pooling = pooling_of(grid=grid, norm=norm, border=border, pyramid=pyramid, cell=cell)
-        return self.pool(image, pooling, mask)
+        return self.pool(image, pooling, mask, levels=levels, bands=bands)
 
     def histograms(self, images: Iterable[Any], **options: Any) -> Array:
         """The `histogram` of each image, one to a row, on all threads."""
+        images = many(images, features=not self.reads_pixels)
         rows = thread_map(lambda image: self.histogram(image, **options), images)
         if len({len(row) for row in rows}) != 1:
             raise InvalidInputError("Give at least one image and, with `cell`, images of one size.")
         return np.stack(rows)
 
-    def pool(self, image: Any, pooling: Pooling, mask: Any = None) -> Array:
+    def pool(
+        self,
+        image: Any,
+        pooling: Pooling,
+        mask: Any = None,
+        *,
+        levels: Any = None,
+        bands: Any = None,
+    ) -> Array:
         """`histogram`, with its options in one object."""
-        image = self._checked_image(image)
+        if mask is not None:
+            mask = as_mask(mask)
+            image = without_nan_outside(image, mask)
+        image, missing = self._read(image, levels, bands)
         cells = pooling.cells((image.shape[0], image.shape[1]), mask)
+        if missing is not None and not pooling.cell:  # a grid divides what is there
+            box = present_box(missing)
+            image, missing = image[box], missing[box] if missing[box].any() else None
+            cells = pooling.cells((len(image), image.shape[1]), None if mask is None else mask[box])
         if (length := self.bins * sum(r * c for r, c in cells.grids)) > MAX_LENGTH:
             raise LimitError(
                 f"The histogram would have {length:,} values, and the limit is {MAX_LENGTH:,}. "
                 "Use fewer cells, or a descriptor with fewer codes."
             )
-        blocks = [
-            normalise(coder.count(image, pooling.border, cells), pooling.norm)
-            for coder, _ in self._groups
-        ]
+        blocks = []
+        for coder, members in self._groups:
+            counted = cells
+            if missing is not None:
+                whole = ~touched(missing, _footprint(self.members[members[0]]), pooling.border)
+                counted = replace(cells, mask=whole if cells.mask is None else whole & cells.mask)
+            blocks.append(normalise(coder.count(image, pooling.border, counted), pooling.norm))
         if len(blocks) == 1:
             return blocks[0].reshape(-1)
         return np.concatenate([blocks[group][rows] for group, rows in self._runs], axis=None)
@@ -129,28 +188,39 @@ class Descriptor:
         return {"length": offset, "norm": pooling.norm, "order": order, "parts": parts}
 
     def select(self, members: Iterable[int]) -> "Descriptor":
-        return Descriptor(self.members[index] for index in members)
+        return Descriptor((self.members[index] for index in members), None, self.levels, self.seen)
 
     @staticmethod
     def join(descriptors: Iterable["Descriptor"]) -> "Descriptor":
-        return Descriptor(member for descriptor in descriptors for member in descriptor.members)
+        parts = list(descriptors)
+        scales = {(s.type, s.black, s.white): s for part in parts if (s := part.levels)}
+        if len(scales) > 1:
+            raise InvalidInputError(
+                "These descriptors have thresholds on different levels.", code="range_mismatch"
+            )
+        members = (member for part in parts for member in part.members)
+        return Descriptor(members, levels=next(iter(scales.values()), None))
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_bytes(self.to_json())
 
     def to_json(self) -> bytes:
-        return orjson.dumps(file_fields(self.members, self.info), option=orjson.OPT_APPEND_NEWLINE)
+        return orjson.dumps(self._file_fields(), option=orjson.OPT_APPEND_NEWLINE)
 
     @classmethod
     def from_json(cls, text: bytes | str) -> Self:
         return cls.from_file(validated(DescriptorFile.model_validate_json, text, "invalid_model"))
 
     def to_file(self) -> DescriptorFile:
-        return DescriptorFile.model_validate(file_fields(self.members, self.info))
+        return DescriptorFile.model_validate(self._file_fields() | {"seen": self.seen})
 
     @classmethod
     def from_file(cls, file: DescriptorFile) -> Self:
-        return cls((member.to_member() for member in file.members), file.info)
+        members = [member.to_member() for member in file.members]
+        return cls(members, file.info, file.levels or implied_levels(members), file.seen)
+
+    def _file_fields(self) -> dict[str, Any]:
+        return file_fields(self.members, self.info, self.levels, self.seen)
 
     def _no_such(self, member: int) -> NoReturn:
         raise InvalidInputError(
@@ -158,15 +228,20 @@ class Descriptor:
             code="unknown_member",
         )
 
-    def _checked_image(self, image: Any) -> Array:
-        if self.reads_pixels and not isinstance(image, Features):
-            return as_image(image)
+    def _read(self, image: Any, levels: Any, bands: Any) -> tuple[Array, Array | None]:
+        """Checked pixels on the levels that were learned, and where any are missing."""
+        plain = type(image) is np.ndarray and levels is None and bands is None
+        if plain and image.dtype in self._taken_as_is and image.ndim == 2 and image.size:
+            return image, None  # the way below would add half to the time of a small code map
+        if self.reads_pixels and not holds_features(image):
+            raster = as_raster(image, self.color, ReadOptions.of(levels, bands))
+            return self.levels.read(raster) if self.levels else raster.pixels, raster.missing
         if not all(isinstance(member.source, Source) for member in self.members):
             raise InvalidInputError(
                 "This descriptor reads pixels. Only quantizers take local features.",
                 code="no_pixels",
             )
-        return Features(image)
+        return as_features(image), None
 
     @cached_property
     def _groups(self) -> list[_Group]:
@@ -196,6 +271,20 @@ class Descriptor:
             start = runs.pop()[1].start if runs and runs[-1][0] == group else place
             runs.append((group, slice(start, place + 1)))
         return runs
+
+
+def _footprint(member: Member) -> Size:
+    """A window around a position that holds every pixel that the member reads for it."""
+    source = member.source
+    if isinstance(source, Sift):  # its bins overlap, and its gradients take a pixel more
+        side = max(source.patches) * 5 // 4 + 5
+        return side, side
+    assert isinstance(member, PatchMember)
+    (height, width), scale = member.source.support, member.scale
+    if scale == 1:
+        return height, width
+    margin = 2 * max(scale, 1) + 2  # for the filter that resamples, and its rounding
+    return math.ceil(height * scale + margin), math.ceil(width * scale + margin)
 
 
 def _checked(border: Border) -> Border:

@@ -1,17 +1,25 @@
 """The images that something learns from, read only when needed."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike, fspath
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import xxhash
 
 from fernery.engine.arrays import Array
-from fernery.engine.planes import as_image, to_grey
-from fernery.engine.vectors.features import Features
+from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
+from fernery.images.bands import choose_bands, require_grey_or_rgb
+from fernery.images.copies import SIGNATURE, SMALLEST_SIDE, Copies, find_copies, signature
+from fernery.images.levels import EIGHT_BITS, Brightness, Levels
+from fernery.images.missing import filled
+from fernery.images.raster import AS_STORED, Range, Raster, ReadOptions, clipped
+from fernery.images.sources import as_features, as_raster, holds_features, many
+from fernery.learning.labels import Labels
 
 Value = TypeVar("Value")
 Eyes = tuple[float, float, float, float]
@@ -30,8 +38,8 @@ class Examples:
     """Images with what is known about them. Each sequence has one entry an image."""
 
     count: int
-    read: Callable[[int, bool], Array]
-    """`read(index, color)` gives HxW, or HxWx3 if `color` is true and the image has colour."""
+    load: Callable[[int, bool], Raster]
+    """`load(index, color)` gives HxW, or HxWx3 if `color` is true and the image has colour."""
     labels: Sequence[str] | None = None
     groups: Sequence[str | None] | None = None
     splits: Sequence[str | None] | None = None
@@ -45,35 +53,62 @@ class Examples:
     """All images as one array, where they came as one: the quick way to many small patches."""
     features: bool = False
     """Each array is N x D local features of the user's own, not pixels."""
+    pages_of: Sequence[int | None] | None = None
+    """A number shared by the pages of one file."""
+    known_signatures: Array | None = None
+    known_levels: Levels | None = None
+    """Such as `EIGHT_BITS`, where the images' types say so and none need be read for it."""
 
     @classmethod
     def from_arrays(
-        cls, images: Iterable[Any], labels: Iterable[Any] | None = None, **known: Any
+        cls,
+        images: Iterable[Any],
+        labels: Iterable[Any] | None = None,
+        groups: Iterable[Any] | None = None,
+        *,
+        options: ReadOptions = AS_STORED,
+        labelled: bool = True,
+        **known: Any,
     ) -> Self:
-        """Images in a list, or stacked in an (N, h, w) or (N, h, w, 3) array."""
-        stack = images if isinstance(images, np.ndarray) and images.dtype != object else None
-        if stack is not None and stack.ndim < 3:
-            raise InvalidInputError(
-                f"Expected many images, but got one array of shape {stack.shape}: pass a list."
-            )
-        arrays = list(images) if stack is None else stack
-        if len(arrays) == 0:
+        """Images in a list, or stacked in an (N, h, w) or (N, h, w, 3) array.
+
+        Where only some have a label, `labelled` work takes those, and other work takes no labels.
+        """
+        texts = None if labels is None else Labels.of(labels).texts
+        features = known.pop("features", False)
+        sources = many(images, len(texts) if texts and not options.bands else None, features)
+        if len(sources) == 0:
             raise InvalidInputError("There are no images to learn from.")
-        names = None if labels is None else _as_text(labels)
-        if names is not None and len(names) != len(arrays):
-            raise InvalidInputError(f"There are {len(arrays)} images but {len(names)} labels.")
+        features = features or holds_features(sources[0])
+        group_names = None if groups is None else Labels.of(groups, "groups").texts
+        for column, what in ((texts, "labels"), (group_names, "groups")):
+            if column is not None and len(column) != len(sources):
+                raise InvalidInputError(
+                    f"There are {len(sources)} images but {len(column)} {what}."
+                )
 
-        features = known.pop("features", False) or isinstance(arrays[0], Features)
-
-        def read(index: int, color: bool) -> Array:
+        def load(index: int, color: bool) -> Raster:
             if features:
-                return Features(arrays[index])
-            image = as_image(arrays[index])
-            return image if color else to_grey(image)
+                return Raster(as_features(sources[index]))
+            with naming(whole.names, index):
+                return filled(as_raster(sources[index], color, options))
 
-        if stack is None:
-            known.setdefault("shapes", [_plane_shape(array) for array in arrays])
-        return cls(len(arrays), read, names, stack=stack, features=features, **known)
+        facts = {} if features else _known_unread(sources, options)
+        whole = cls(len(sources), load, None, group_names, features=features, **facts | known)
+        if texts is None or (None in texts and not labelled):
+            return whole
+        with_labels = replace(whole, labels=texts)  # type: ignore[arg-type]
+        if None not in texts:
+            return with_labels
+        kept = [index for index, text in enumerate(texts) if text is not None]
+        return with_labels.named().subset(kept) if kept else whole
+
+    def named(self) -> Self:
+        """Those that have no name are named after their place in the list."""
+        return self if self.names else replace(self, names=list(map(_place, range(self.count))))
+
+    def read(self, index: int, color: bool) -> Array:
+        return self.load(index, color).pixels
 
     def __len__(self) -> int:
         return self.count
@@ -81,7 +116,73 @@ class Examples:
     @cached_property
     def keys(self) -> Sequence[str]:
         """Equal keys mark repeats of one image."""
-        return self.known_keys or [pixel_key(self.read(i, True)) for i in range(self.count)]
+        if self.known_keys or self.are_patches:  # threads would only slow such small work
+            return self.known_keys or [pixel_key(self.read(i, True)) for i in range(self.count)]
+        return thread_map(lambda index: pixel_key(self.read(index, True)), range(self.count))
+
+    @cached_property
+    def are_patches(self) -> bool:
+        shapes = [self.stack.shape[1:3]] if self.stack is not None else self.shapes or ()
+        return len(shapes) > 0 and all(min(shape[:2]) < SMALLEST_SIDE for shape in shapes)
+
+    @cached_property
+    def signatures(self) -> Array:
+        if self.features or self.are_patches:
+            return np.broadcast_to(np.zeros((), SIGNATURE), self.count)
+        if self.known_signatures is not None:
+            return self.known_signatures
+        found = thread_map(lambda index: signature(self.read(index, True)), range(self.count))
+        return np.frombuffer(b"".join(found), SIGNATURE)
+
+    @cached_property
+    def copies(self) -> Copies:
+        return find_copies(self.keys, self.signatures, lambda index: self.read(index, True))
+
+    @cached_property
+    def levels(self) -> Levels:
+        """The scale that all the images are on, or can be brought to."""
+        if self.known_levels:
+            return self.known_levels
+        if not self.are_patches:
+            measured = thread_map(lambda i: Brightness.of(self.load(i, True)), range(self.count))
+            levels = self.levels_of(measured)
+            return EIGHT_BITS if levels.is_eight_bit else levels
+        # One patch says little, so all of a kind are measured as one image.
+        kinds: dict[Any, list[Array]] = {}
+        for index in range(self.count if self.stack is None else 1):
+            raster = self.load(index, True)
+            pixels = raster.pixels if self.stack is None else self.stack.astype(raster.pixels.dtype)
+            kinds.setdefault((pixels.dtype, raster.levels), []).append(pixels.ravel())
+        pooled = [Raster(np.sort(np.concatenate(v))[None], own) for (_, own), v in kinds.items()]
+        levels = replace(self, names=["Some patches"] * len(pooled)).levels_of(
+            list(map(Brightness.of, pooled))
+        )
+        return EIGHT_BITS if levels.is_eight_bit else levels.model_copy(update={"dimmest": None})
+
+    def levels_of(self, measured: Sequence[Brightness]) -> Levels:
+        """From the brightness of each image. One that does not fit the others is refused."""
+        levels, peaks = Levels.of(measured), []
+        for index, image in enumerate(measured):
+            try:
+                peaks.append(levels.peak_of(image))
+            except InvalidInputError as error:
+                raise InvalidInputError(
+                    f"The images mix scales of levels: {_name(self.names, index)}"
+                    f" is {image.type} with values from {image.least:g} to {image.most:g}, and "
+                    f"others are {levels.type} from {levels.black:g} to {levels.white:g}. Convert "
+                    "them to one scale, or add each kind with its own `levels`.",
+                    code=error.code,
+                ) from None
+        return levels.with_peaks(peaks)
+
+    def on_one_scale(self) -> Self:
+        if (levels := self.levels) is EIGHT_BITS:
+            return self
+        return replace(
+            self,
+            load=lambda index, color: Raster(levels.read(self.load(index, color))),
+            known_keys=self.known_keys if self.are_patches else self.keys,
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -104,13 +205,15 @@ class Examples:
     def subset(self, indices: Iterable[int]) -> Self:
         chosen = [int(index) for index in indices]
 
+        signed = vars(self).get("signatures", self.known_signatures)
+
         def pick(values: Sequence[Value] | None) -> list[Value] | None:
             return None if values is None else [values[index] for index in chosen]
 
         return replace(
             self,
             count=len(chosen),
-            read=lambda index, color: self.read(chosen[index], color),
+            load=lambda index, color: self.load(chosen[index], color),
             labels=pick(self.labels),
             groups=pick(self.groups),
             splits=pick(self.splits),
@@ -119,6 +222,8 @@ class Examples:
             known_keys=pick(self.keys),
             shapes=pick(self.shapes),
             stack=None if self.stack is None else self.stack[chosen],
+            pages_of=pick(self.pages_of),
+            known_signatures=None if signed is None or self.are_patches else signed[chosen],
         )
 
     def in_canonical_order(self) -> Self:
@@ -127,12 +232,43 @@ class Examples:
         return self.subset(sorted(range(self.count), key=lambda i: (classes[i], keys[i])))
 
 
-def _plane_shape(array: Any) -> tuple[int, ...]:
-    shape = np.shape(array)
-    return shape[:2] if len(shape) >= 2 else as_image(array).shape  # which says what is wrong
+@contextmanager
+def naming(names: Sequence[str] | None, index: int) -> Iterator[None]:
+    """Say which of many images is at fault."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if not str(error).startswith(name := _name(names, index)):
+            error.args = (f"{name}: {error}",)
+        raise
 
 
-def _as_text(labels: Iterable[Any]) -> list[str]:
-    values = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
-    text = {value: str(value) for value in set(values)}
-    return list(map(text.__getitem__, values))
+def levels_by_type(types: Iterable[Any], stated: Iterable[Range | None]) -> Levels | None:
+    plain = all(np.dtype(type) == np.uint8 for type in types)
+    return EIGHT_BITS if plain and all(s in (None, (0, 255)) for s in stated) else None
+
+
+def _name(names: Sequence[str] | None, index: int) -> str:
+    return names[index] if names else _place(index)
+
+
+def _place(index: int) -> str:
+    return f"images[{index}]"
+
+
+def _known_unread(sources: Any, options: ReadOptions) -> dict[str, Any]:
+    """The fields of `Examples` that need no file to be read."""
+    if isinstance(sources, np.ndarray) and not np.ma.is_masked(sources):
+        stack = np.asarray(sources)
+        if options.bands:
+            stack = choose_bands(stack if stack.ndim == 4 else stack[..., None], options.bands)
+        if stack.ndim == 4:
+            require_grey_or_rgb(stack)
+        stack = clipped(stack, options.levels) if options.levels else stack
+        return {"stack": stack, "known_levels": levels_by_type([stack.dtype], [options.levels])}
+    if all(type(source) is np.ndarray and source.ndim >= 2 for source in sources):
+        levels = levels_by_type({source.dtype for source in sources}, [options.levels])
+        return {"shapes": [source.shape[:2] for source in sources], "known_levels": levels}
+    if all(isinstance(source, str | PathLike) for source in sources):
+        return {"names": list(map(fspath, sources))}
+    return {}

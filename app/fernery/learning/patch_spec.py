@@ -58,6 +58,10 @@ class PatchSpec(Recipe):
         return self.objective == "gain"
 
     @property
+    def has_thresholds(self) -> bool:
+        return self.thresholds
+
+    @property
     def smallest_image(self) -> Size:
         height, width = (round(s * max(self.scales)) for s in support_mask(self.support).shape)
         return height, width
@@ -70,6 +74,9 @@ class PatchSpec(Recipe):
         choosing = min(2**self.depth, self.patches) * candidates * 1e-8
         storing = (2**self.depth if self.structure == "tree" else self.depth) * 3e-5
         return self._members * ((growing + choosing) * self.needs_data + storing)
+
+    def rough_bins(self, examples: Examples | None) -> int:
+        return self._members << self.depth
 
     def part_count(self, examples: Examples | None) -> int:
         return -(-self._members // self._part_size)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
+from fernery.engine.arrays import Array
 from fernery.engine.cells import Cells, Norm, Size
 from fernery.engine.members import Border
 from fernery.errors import InvalidInputError
@@ -72,15 +73,12 @@ class Pooling(BaseModel):
             raise InvalidInputError("With cells of a pixel size, the length depends on the image.")
         return ((-(-image_shape[0] // self.cell[0]), -(-image_shape[1] // self.cell[1])),)
 
-    def cells(self, image_shape: Size, mask: Any = None) -> Cells:
-        if mask is not None:
-            mask = np.asarray(mask) != 0
-            mask = mask[..., :3].any(axis=2) if mask.ndim == 3 else mask
-            if mask.shape != image_shape:
-                raise InvalidInputError(
-                    f"The mask has shape {mask.shape}, but the image has {image_shape}.",
-                    code="invalid_mask",
-                )
+    def cells(self, image_shape: Size, mask: Array | None = None) -> Cells:
+        if mask is not None and mask.shape != image_shape:
+            raise InvalidInputError(
+                f"The mask has shape {mask.shape}, but the image has {image_shape}.",
+                code="invalid_mask",
+            )
         return Cells(image_shape, self.grids(image_shape), self.cell, mask)
 
 

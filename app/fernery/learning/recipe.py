@@ -26,6 +26,11 @@ class Recipe(BaseModel):
         return False
 
     @property
+    def has_thresholds(self) -> bool:
+        """Its codes depend on the scale of an image's levels, and not only on their order."""
+        return False
+
+    @property
     def reads_pixels(self) -> bool:
         return True
 
@@ -60,6 +65,10 @@ class Recipe(BaseModel):
     def cost(self, examples: Examples | None) -> float:
         """Rough CPU seconds to learn."""
         return 0.0
+
+    def rough_bins(self, examples: Examples | None) -> int:
+        """Of all its members together."""
+        return 256
 
     def part_count(self, examples: Examples | None) -> int:
         """How many parts can be learned apart, in any order and on any machine."""

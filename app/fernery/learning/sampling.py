@@ -46,6 +46,7 @@ class Sampler(NamedTuple):
     def sample(
         self, examples: Examples, draws: Sequence[Draw], progress: Progress
     ) -> list[Patches]:
+        examples = examples.on_one_scale() if self.by_value else examples
         unscaled = all(draw.scale == 1 for draw in draws)
         if unscaled and (stack := self._ready_cut(examples)) is not None:
             return self._choose(stack, examples.class_indices, draws)
@@ -97,7 +98,7 @@ class Sampler(NamedTuple):
             ]
 
         tops, cuts = zip(*thread_map(cut, wanted), strict=True)
-        top = _common_range(set(tops), {pieces[0].dtype for pieces in cuts}, self.by_value)
+        top = _common_range(set(tops))
 
         def gather(index: int) -> Patches:
             pieces = [pieces[index] for pieces in cuts]
@@ -135,14 +136,6 @@ def _quotas(classes: Array, count: int, rng: np.random.Generator) -> Array:
     return np.concatenate(list(map(shares, shares(count, len(sizes)), sizes)))
 
 
-def _common_range(tops: set[Any], types: set[object], needed: bool) -> int | None:
-    """The finest of the images' ranges. Images of unknown range must at least share a type."""
-    if None not in tops:
-        return max(set(RANGE_TYPES) & tops, key=list(RANGE_TYPES).index)
-    if needed and len(types) > 1:
-        raise InvalidInputError(
-            f"Thresholds need one range of values, but the images mix "
-            f"{' and '.join(sorted(map(str, types)))}. Convert them to one type.",
-            code="unknown_range",
-        )
-    return None
+def _common_range(tops: set[Any]) -> int | None:
+    """The finest of the images' ranges, if all have one."""
+    return None if None in tops else max(set(RANGE_TYPES) & tops, key=list(RANGE_TYPES).index)

@@ -1,9 +1,10 @@
 """Datasets: uploaded whole or not at all, and changed only by adding or replacing packs."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session, undefer
 
@@ -11,18 +12,19 @@ from fernery.engine.arrays import Array
 from fernery.errors import ConflictError, NotFoundError
 from fernery.formats.datasets import read_dataset
 from fernery.formats.uploads import Upload
+from fernery.images.raster import AS_STORED, ReadOptions
 from fernery.limits import Limits
 from fernery.service.idempotency import remember, replay
 from fernery.service.lookup import find, invalid_cursor, page, rows_after
-from fernery.service.packs import Index, PackWriter, packs_of, split_keys, without_item
+from fernery.service.packs import Index, PackWriter, packs_of, without_item
 from fernery.service.records import DatasetRecord, Idempotency, ItemRecord, Page, check_name
+from fernery.service.repeats import repeats_among
 from fernery.service.snapshots import Snapshot
 from fernery.store import holds
 from fernery.store.failures import BlobGoneError, retried_on_change
 from fernery.store.storage import Storage
-from fernery.store.tables import Dataset, Json, Pack, new_id
+from fernery.store.tables import Dataset, Pack, new_id
 
-_REPEATS_LISTED = 1000
 _LARGEST_ID = 2**63 - 1
 
 
@@ -38,6 +40,7 @@ class Datasets:
         *,
         label: str | None = None,
         features: bool = False,
+        options: ReadOptions = AS_STORED,
         once: Idempotency | None = None,
     ) -> DatasetRecord:
         check_name(name)
@@ -48,7 +51,7 @@ class Datasets:
             kind = "features" if features else "images"
             return Dataset(id=new_id("data"), name=name, kind=kind, counts={}, next_item=1)
 
-        return self._ingest(new_dataset, uploads, label, once)
+        return self._ingest(new_dataset, uploads, label, options, once)
 
     def add(
         self,
@@ -56,6 +59,7 @@ class Datasets:
         uploads: Iterable[Upload],
         *,
         label: str | None = None,
+        options: ReadOptions = AS_STORED,
         once: Idempotency | None = None,
     ) -> DatasetRecord:
         def same_dataset(session: Session) -> Dataset:
@@ -64,7 +68,7 @@ class Datasets:
             ref = dataset.id  # not another that takes its name during the upload
             return dataset
 
-        return self._ingest(same_dataset, uploads, label, once)
+        return self._ingest(same_dataset, uploads, label, options, once)
 
     def get(self, ref: str) -> DatasetRecord:
         with self._storage.read() as session:
@@ -99,7 +103,7 @@ class Datasets:
         dataset, pack, index, row = self._locate(ref, item_id)
         features = dataset.kind == "features"
         one = Snapshot(self._storage.blobs, features, index.pick([row]), [pack.blob], [""])
-        return one.read(0, color=True)
+        return np.asarray(one.load(0, color=True).pixels)
 
     @retried_on_change
     def remove_item(self, ref: str, item_id: int) -> None:
@@ -120,6 +124,7 @@ class Datasets:
         target: Callable[[Session], Dataset],
         uploads: Iterable[Upload],
         label: str | None,
+        options: ReadOptions,
         once: Idempotency | None,
     ) -> DatasetRecord:
         """`target` is asked first, to refuse early, and again in the transaction that stores."""
@@ -137,11 +142,10 @@ class Datasets:
                 label=label,
                 features=dataset.kind == "features",
                 known_labels=dataset.counts.get("classes", ()),
+                options=options,
             )
             packs = writer.finish(contents.items)
-            with self._storage.read() as session:
-                named_keys = [(item.name, item.key) for item in contents.items]
-                report = _repeats(session, dataset, named_keys)
+            report = repeats_among(self._storage, dataset.id, packs)
             report["skipped"] = [{"file": s.file, "reason": s.reason} for s in contents.skipped]
 
             with self._storage.write() as session:
@@ -214,22 +218,3 @@ def _items_after(
             for row, number in enumerate(index.numbers):
                 if pack.first_item + number > after and label in (None, index.labels[row]):
                     yield index.record(row, pack.first_item)
-
-
-def _repeats(session: Session, dataset: Dataset, named_keys: Sequence[tuple[str, str]]) -> Json:
-    """Which of an upload's items have the pixels of an earlier item, new or stored."""
-    new_keys = {key for _, key in named_keys}
-    first_name: dict[str, str] = {}
-    for blob, keys in session.execute(packs_of(dataset.id).with_only_columns(Pack.blob, Pack.keys)):
-        if not new_keys.isdisjoint(stored := split_keys(keys)):
-            names = Index.from_bytes(session.get_one(Pack, blob).index).names
-            for name, key in zip(names, stored, strict=True):
-                first_name.setdefault(key, name)
-    repeats = []
-    for name, key in named_keys:
-        if key in first_name:
-            repeats.append((name, first_name[key]))
-        else:
-            first_name[key] = name
-    listed = [{"file": name, "same_as": first} for name, first in repeats[:_REPEATS_LISTED]]
-    return {"repeats": listed, "repeat_count": len(repeats)}

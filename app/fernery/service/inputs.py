@@ -1,7 +1,7 @@
 """What a job reads, as it was when the job was submitted."""
 
-from collections.abc import Collection, Mapping
-from typing import Self
+from collections.abc import Callable, Collection, Hashable, Mapping
+from typing import Self, TypeVar, cast
 
 from pydantic import BaseModel
 from sqlalchemy.orm import undefer
@@ -9,6 +9,7 @@ from sqlalchemy.orm import undefer
 from fernery.errors import InvalidInputError
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
+from fernery.learning.seen import Seen
 from fernery.service.lookup import find
 from fernery.service.packs import packs_of, split_keys
 from fernery.service.registry import Descriptors
@@ -16,6 +17,8 @@ from fernery.service.snapshots import Snapshot
 from fernery.store.failures import BlobGoneError
 from fernery.store.storage import Storage
 from fernery.store.tables import Dataset, Json, Model
+
+Made = TypeVar("Made")
 
 
 class _DatasetPin(BaseModel):
@@ -27,7 +30,8 @@ class _DatasetPin(BaseModel):
 
 class _DescriptorPin(BaseModel):
     blob: str
-    saw_inputs: bool
+    saw_inputs: bool | None
+    """By the registry's own list, for a file that has none. An import has no such list."""
 
 
 class Pins(BaseModel):
@@ -59,17 +63,27 @@ class Inputs:
         self._storage = storage
         self._job_id = job_id
         self._snapshots: dict[str, Snapshot] = {}
-        self._descriptors: dict[str, Descriptor] = {}
+        self._made: dict[Hashable, object] = {}
 
     def dataset(self, ref: str) -> Snapshot:
         if ref not in self._snapshots:
             self._snapshots[ref] = self._take_snapshot(ref)
         return self._snapshots[ref]
 
-    def training_set(self, ref: str, *, labelled: bool) -> Examples:
-        """Never the items of a test split, and with `labelled` only those that have a label."""
-        snapshot = self.dataset(ref).for_training
-        return (snapshot.labelled if labelled else snapshot).examples
+    def training_set(self, ref: str, *, labelled: bool, testing_too: bool = False) -> Examples:
+        """Not the items of a test split, and with `labelled` only those that have a label."""
+
+        def pick() -> Examples:
+            snapshot = self.dataset(ref)
+            return snapshot.pick(snapshot.index.rows_to_learn_from(labelled, testing_too)).examples
+
+        return self.once((ref, labelled, testing_too), pick)
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """For what several parts of a job need."""
+        if key not in self._made:
+            self._made[key] = make()
+        return cast(Made, self._made[key])
 
     def training_facts(self, ref: str, used: Examples) -> Json:
         pin = self.pins.datasets[ref]
@@ -82,17 +96,20 @@ class Inputs:
         }
 
     def descriptor(self, ref: str) -> Descriptor:
-        if ref not in self._descriptors:
-            load = Descriptors.shipped().get(ref)
-            blobs = self._storage.blobs
-            self._descriptors[ref] = (
-                load() if load else Descriptors.parse(blobs.get(self._pin(ref).blob))
-            )
-        return self._descriptors[ref]
+        """Ask for the datasets first: it then knows whether it has learned from any of them."""
+        return self.once(("descriptor", ref), lambda: self._load_descriptor(ref))
 
-    def saw_inputs(self, ref: str) -> bool:
-        """Whether a descriptor learned from any image of the datasets asked for so far."""
-        return ref not in Descriptors.shipped() and self._pin(ref).saw_inputs
+    def _load_descriptor(self, ref: str) -> Descriptor:
+        if load := Descriptors.shipped().get(ref):
+            return load()
+        pin = self._pin(ref)
+        descriptor = Descriptors.parse(self._storage.blobs.get(pin.blob))
+        if descriptor.seen or pin.saw_inputs is None:
+            return descriptor
+        keys = [key for data in self._snapshots.values() for key in data.keys if pin.saw_inputs]
+        return Descriptor(
+            descriptor.members, descriptor.info, descriptor.levels, Seen.of_keys(keys)
+        )
 
     def _take_snapshot(self, ref: str) -> Snapshot:
         with self._storage.read() as session:
@@ -120,12 +137,8 @@ class Inputs:
             with self._storage.read() as session:
                 row = find(session, Model, ref, Descriptors.kind)
                 seen = set(split_keys(row.seen))
-            # An imported descriptor comes with no keys, but may name its data.
-            named = row.summary["spec"] and (row.summary["data"] or {}).get("fingerprint")
-            saw = any(
-                not seen.isdisjoint(data.keys)
-                or (named and not seen and named == data.examples.fingerprint)
-                for data in self._snapshots.values()
+            saw = any(not seen.isdisjoint(data.keys) for data in self._snapshots.values())
+            self.pins.descriptors[ref] = _DescriptorPin(
+                blob=row.blob, saw_inputs=saw if seen else None
             )
-            self.pins.descriptors[ref] = _DescriptorPin(blob=row.blob, saw_inputs=saw)
         return self.pins.descriptors[ref]

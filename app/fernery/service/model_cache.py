@@ -7,13 +7,18 @@ from typing import Generic, NamedTuple, TypeVar
 
 Loaded = TypeVar("Loaded")
 
-_TRUSTED_SECONDS = 0.5
+TRUSTED_SECONDS = 0.5
 """How long a name is served before the database is asked whether it still means that model."""
+
+
+class Served(NamedTuple, Generic[Loaded]):
+    id: str
+    model: Loaded
 
 
 class _Entry(NamedTuple, Generic[Loaded]):
     blob: str
-    model: Loaded
+    served: Served[Loaded]
     size: int
     trusted_until: float
 
@@ -21,32 +26,34 @@ class _Entry(NamedTuple, Generic[Loaded]):
 class ModelCache(Generic[Loaded]):
     def __init__(
         self,
-        blob_of: Callable[[str], str],
+        look_up: Callable[[str], tuple[str, str]],
         fetch: Callable[[str], tuple[Loaded, int]],
         max_bytes: int,
     ) -> None:
-        """`blob_of(ref)` is a query; `fetch(blob)` gives the model and its size."""
-        self._blob_of = blob_of
+        """`look_up(ref)` queries the id and blob; `fetch(blob)` gives the model and its size."""
+        self._look_up = look_up
         self._fetch = fetch
         self._max_bytes = max_bytes
         self._entries: dict[str, _Entry[Loaded]] = {}  # the longest unchecked first
         self._changing = threading.Lock()
         self._fetching = threading.Lock()
 
-    def peek(self, ref: str) -> Loaded | None:
+    def peek(self, ref: str) -> Served[Loaded] | None:
         entry = self._entries.get(ref)
-        return entry.model if entry and time.monotonic() < entry.trusted_until else None
+        return entry.served if entry and time.monotonic() < entry.trusted_until else None
 
-    def load(self, ref: str) -> Loaded:
-        trusted_until = time.monotonic() + _TRUSTED_SECONDS
-        blob = self._blob_of(ref)
+    def load(self, ref: str) -> Served[Loaded]:
+        trusted_until = time.monotonic() + TRUSTED_SECONDS
+        id, blob = self._look_up(ref)
         if (entry := self._with_blob(blob)) is None:
             with self._fetching:  # many requests for a new model parse it once
-                entry = self._with_blob(blob) or _Entry(blob, *self._fetch(blob), trusted_until)
+                if (entry := self._with_blob(blob)) is None:
+                    model, size = self._fetch(blob)
+                    entry = _Entry(blob, Served(id, model), size, trusted_until)
                 self._put(ref, entry._replace(trusted_until=trusted_until))
         else:
             self._put(ref, entry._replace(trusted_until=trusted_until))
-        return entry.model
+        return entry.served
 
     def forget(self, blob: str) -> None:
         with self._changing:

@@ -6,15 +6,16 @@ its pack is replaced by a new one.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields, replace
-from itertools import chain
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
+import numpy as np
 import orjson
 from sqlalchemy import Select, select
 
+from fernery.formats.columns import Columns, join_signatures
 from fernery.formats.datasets import Item
-from fernery.learning.examples import Eyes
+from fernery.images.copies import SIGNATURE
 from fernery.service.records import ItemRecord
 from fernery.store.storage import Draft
 from fernery.store.tables import Hold, Json, Pack
@@ -32,49 +33,13 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Index:
-    """Items by column, since an object for each of a million patches is slow to load."""
-
+class Index(Columns):
     numbers: Sequence[int]
     """An item's id is its pack's `first_item` plus this."""
-    names: Sequence[str]
-    offsets: Sequence[int]
-    sizes: Sequence[int]
-    frames: Sequence[int | None]
-    """The place of an item whose file is a stack."""
-    shapes: Sequence[Sequence[int]]
-    dtypes: Sequence[str]
-    labels: Sequence[str | None]
-    groups: Sequence[str | None]
-    splits: Sequence[str | None]
-    eyes: Sequence[Eyes | None]
-
-    @classmethod
-    def of(cls, items: Sequence[Item[Span]]) -> Self:
-        return cls(
-            numbers=list(range(len(items))),
-            names=[item.name for item in items],
-            offsets=[item.stored.offset for item in items],
-            sizes=[item.stored.size for item in items],
-            frames=[item.frame for item in items],
-            shapes=[item.shape for item in items],
-            dtypes=[item.dtype for item in items],
-            labels=[item.label for item in items],
-            groups=[item.group for item in items],
-            splits=[item.split for item in items],
-            eyes=[item.eyes for item in items],
-        )
-
-    @classmethod
-    def join(cls, indexes: Sequence[Self]) -> Self:
-        def joined(column: str) -> list[Any]:
-            return list(chain.from_iterable(getattr(index, column) for index in indexes))
-
-        return cls(*(joined(column.name) for column in fields(cls)))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        columns = orjson.loads(data)
+        columns = {"levels": [None]} | orjson.loads(data)  # format 1 has none
         count = len(columns["numbers"])
         return cls(**{name: cells * (count // len(cells)) for name, cells in columns.items()})
 
@@ -82,9 +47,6 @@ class Index:
         """A column whose cells are all alike is stored as one cell."""
         columns = vars(self).items()
         return orjson.dumps({n: c[:1] if c.count(c[0]) == len(c) else c for n, c in columns})
-
-    def pick(self, rows: Sequence[int]) -> Self:
-        return type(self)(*([cells[row] for row in rows] for cells in vars(self).values()))
 
     def counts(self) -> Json:
         def tally(cells: Sequence[str | None]) -> dict[str, int]:
@@ -107,6 +69,7 @@ class Index:
             eyes=self.eyes[row],
             shape=list(self.shapes[row]),
             dtype=self.dtypes[row],
+            levels=self.levels[row],
         )
 
 
@@ -114,7 +77,14 @@ def split_keys(keys: bytes) -> list[str]:
     return keys.hex(" ", KEY_BYTES).split()
 
 
-def new_pack(blob: str, size: int, index: Index, keys: Iterable[str], first_item: int = 0) -> Pack:
+def new_pack(
+    blob: str,
+    size: int,
+    index: Index,
+    keys: Iterable[str],
+    signatures: bytes | None,
+    first_item: int = 0,
+) -> Pack:
     return Pack(
         blob=blob,
         first_item=first_item,
@@ -123,6 +93,7 @@ def new_pack(blob: str, size: int, index: Index, keys: Iterable[str], first_item
         counts=index.counts(),
         keys=bytes.fromhex("".join(keys)),
         index=index.to_bytes(),
+        signatures=signatures,
     )
 
 
@@ -154,7 +125,13 @@ class PackWriter:
         for item in items:
             contents[item.stored.pack].append(item)
         return [
-            new_pack(blob, size, Index.of(held), (item.key for item in held))
+            new_pack(
+                blob,
+                size,
+                Index.of(held, numbers=list(range(len(held)))),
+                (item.key for item in held),
+                join_signatures(held),
+            )
             for (blob, size), held in zip(self._written, contents, strict=True)
             if held
         ]
@@ -177,4 +154,6 @@ def without_item(draft: Draft, pack: Pack, data: bytes, row: int) -> Pack | None
         data = data[:start] + data[start + size :]
         moved = [offset - size if offset > start else offset for offset in rest.offsets]
         rest = replace(rest, offsets=moved)
-    return new_pack(draft.put(data), len(data), rest, keys, pack.first_item)
+    if signatures := pack.signatures:
+        signatures = np.delete(np.frombuffer(signatures, SIGNATURE), row).tobytes()
+    return new_pack(draft.put(data), len(data), rest, keys, signatures, pack.first_item)

@@ -52,6 +52,7 @@ class SkippedFile(BaseModel):
 class Repeat(BaseModel):
     file: str
     same_as: str
+    exact: bool = Field(True, description="If not, mirrored, turned, saved again or cropped.")
 
 
 class DatasetRecord(BaseModel):
@@ -66,7 +67,7 @@ class DatasetRecord(BaseModel):
     bytes: int
     skipped: list[SkippedFile] = Field(description="The files left out of the latest upload.")
     repeats: list[Repeat] = Field(
-        description="Its first 1,000 items with the same pixels as an earlier one. They are kept."
+        description="Its first 1,000 items that are copies of an earlier one. They are kept."
     )
     repeat_count: int
     created_at: datetime
@@ -81,6 +82,7 @@ class ItemRecord(BaseModel):
     eyes: tuple[float, float, float, float] | None
     shape: list[int]
     dtype: str
+    levels: tuple[float, float] | None = Field(description="If its file or its upload gave them.")
 
 
 class DescriptorRecord(BaseModel):
@@ -90,6 +92,7 @@ class DescriptorRecord(BaseModel):
     members: int
     bins: int = Field(description="Of all members together.")
     color: bool
+    levels: dict[str, Any] | None = Field(None, description="What its thresholds were learned on.")
     spec: dict[str, Any] | None = None
     data: dict[str, Any] | None = Field(None, description="What it learned from.")
     usage: list[dict[str, Any]] | None = Field(
@@ -104,6 +107,7 @@ class ClassifierRecord(BaseModel):
     name: str
     classes: list[str]
     color: bool
+    levels: dict[str, Any] | None = Field(None, description="What it learned on.")
     method: str | None = None
     choice: dict[str, Any] | None = Field(None, description="What cross-validation chose.")
     accuracy: dict[str, Any] | None = None

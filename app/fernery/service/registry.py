@@ -1,5 +1,6 @@
 """Descriptors and classifiers by name. A model's file is a blob, and its summary a row."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
@@ -10,13 +11,14 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fernery.errors import ConflictError, InvalidInputError, NotFoundError
+from fernery.images.levels import Levels
 from fernery.learning import shipped
 from fernery.learning.classify import Classifier
 from fernery.learning.descriptor import Descriptor
 from fernery.service.idempotency import remember, replay
 from fernery.service.lifecycle import is_active
 from fernery.service.lookup import find, page, rows_after
-from fernery.service.model_cache import Loaded, ModelCache
+from fernery.service.model_cache import TRUSTED_SECONDS, Loaded, ModelCache, Served
 from fernery.service.records import (
     ClassifierRecord,
     DescriptorRecord,
@@ -28,7 +30,7 @@ from fernery.service.records import (
 from fernery.store import holds
 from fernery.store.failures import retried_on_change
 from fernery.store.storage import Draft, Storage
-from fernery.store.tables import Job, Json, Model, new_id, now
+from fernery.store.tables import Job, Json, Model, Process, new_id, now
 
 _PARSED_BYTES = 1 << 16
 """What the smallest model takes in memory, whatever the size of its file."""
@@ -51,6 +53,10 @@ class Registry(ABC, Generic[Loaded, Record]):
     def summarise(model: Loaded) -> Json: ...
 
     @staticmethod
+    def for_serving(model: Loaded) -> Loaded:
+        return model
+
+    @staticmethod
     def shipped() -> Mapping[str, Callable[[], Loaded]]:
         """The read-only models of every registry, each loaded when first needed."""
         return {}
@@ -58,15 +64,18 @@ class Registry(ABC, Generic[Loaded, Record]):
     def __init__(self, storage: Storage, cache_bytes: int = 0) -> None:
         self._storage = storage
         self._shipped = self.shipped()
-        self._cache = ModelCache(lambda ref: self._row(ref).blob, self._fetch, cache_bytes)
+        self._cache = ModelCache(self._look_up, self._fetch, cache_bytes)
 
-    def cached(self, ref: str) -> Loaded | None:
-        """The model, if the database need not be asked."""
-        return load() if (load := self._shipped.get(ref)) else self._cache.peek(ref)
+    def cached(self, ref: str) -> Served[Loaded] | None:
+        """The model with its id, if the database need not be asked."""
+        return Served(ref, load()) if (load := self._shipped.get(ref)) else self._cache.peek(ref)
 
     @retried_on_change
-    def load(self, ref: str) -> Loaded:
+    def serve(self, ref: str) -> Served[Loaded]:
         return self.cached(ref) or self._cache.load(ref)
+
+    def load(self, ref: str) -> Loaded:
+        return self.serve(ref).model
 
     def get(self, ref: str) -> Record:
         if load := self._shipped.get(ref):
@@ -92,7 +101,11 @@ class Registry(ABC, Generic[Loaded, Record]):
             row = find(session, Model, ref, self.kind)
             holds.release(session, row.id)
             session.delete(row)
+            others = Process.id != self._storage.process_id, ~Process.takes_jobs
+            cached_elsewhere = session.scalar(select(Process.id).where(*others).limit(1))
         self._cache.forget(row.blob)
+        if cached_elsewhere:  # once this returns, no API may answer with it
+            time.sleep(TRUSTED_SECONDS)
 
     @retried_on_change
     def export(self, ref: str) -> bytes:
@@ -153,16 +166,24 @@ class Registry(ABC, Generic[Loaded, Record]):
                     raise NotFoundError(f"{ref!r} is not ready: wait for job {job}.") from None
                 raise
 
+    def _look_up(self, ref: str) -> tuple[str, str]:
+        row = self._row(ref)
+        return row.id, row.blob
+
     def _job_making(self, session: Session, name: str) -> str | None:
         making = select(Job.id).where(is_active, Job.kind == self.kind, Job.name == name)
         return session.scalar(making)
 
     def _fetch(self, blob: str) -> tuple[Loaded, int]:
         data = self._storage.blobs.get(blob)
-        return self.parse(data), len(data) + _PARSED_BYTES
+        return self.for_serving(self.parse(data)), len(data) + _PARSED_BYTES
 
     def _record(self, row: Model) -> Record:
         return self.record_type(id=row.id, name=row.name, created_at=row.created_at, **row.summary)
+
+
+def _stated(levels: Levels | None) -> Json | None:
+    return levels.model_dump(exclude={"recorded"}) if levels and levels.recorded else None
 
 
 def _among(info: Json, *names: str) -> Json:
@@ -187,6 +208,7 @@ class Descriptors(Registry[Descriptor, DescriptorRecord]):
             "members": len(model.members),
             "bins": model.bins,
             "color": model.color,
+            "levels": _stated(model.levels),
             **_among(model.info, "spec", "data", "usage"),
         }
 
@@ -208,6 +230,12 @@ class Classifiers(Registry[Classifier, ClassifierRecord]):
         return model.to_bytes()
 
     @staticmethod
+    def for_serving(model: Classifier) -> Classifier:
+        """Over HTTP a label is always text."""
+        return model.with_labels(model.names)
+
+    @staticmethod
     def summarise(model: Classifier) -> Json:
-        known = _among(model.info, "method", "choice", "accuracy", "data")
-        return {"classes": model.classes, "color": model.color, **known}
+        known = _among(model.with_labels(model.names).info, "method", "choice", "accuracy", "data")
+        levels = _stated(model.extractor.levels)
+        return {"classes": model.names, "color": model.color, "levels": levels, **known}

@@ -6,7 +6,7 @@ from fernery.errors import FerneryError
 from fernery.paths import shipped_folder
 from fernery.store.database import Database, database_failures
 
-REVISIONS = ("0001",)
+REVISIONS = ("0001", "0002")
 """Those in migrations/, oldest first. Listed so that an ordinary start need not import Alembic."""
 
 

@@ -71,6 +71,8 @@ class Pack(Base):
     counts: Mapped[Json]
     keys: Mapped[bytes] = mapped_column(deferred=True)
     index: Mapped[bytes] = mapped_column(deferred=True)
+    signatures: Mapped[bytes | None] = mapped_column(deferred=True)
+    """To find copies by. A pack of format 1 has None, and one of patches has no bytes."""
 
 
 class Dataset(Base):

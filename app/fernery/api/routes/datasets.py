@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fernery.api.calls import Call, Route, UploadCall
 from fernery.api.openapi import Cursor, Limit, Ref, gives, takes_dataset_form
-from fernery.api.options import Options
+from fernery.api.options import ReadingOptions
 from fernery.api.pictures import thumbnail
 from fernery.api.replies import reply
 from fernery.errors import InvalidInputError
@@ -20,7 +20,7 @@ router = APIRouter(prefix="/v1/datasets", tags=["datasets"], route_class=Route)
 ItemId = Annotated[int, Path(ge=0, lt=2**31, examples=[1])]
 
 
-class ItemsForm(Options):
+class ItemsForm(ReadingOptions):
     label: str | None = Field(None, description="The class of these files.", examples=[""])
 
 
@@ -42,7 +42,12 @@ def create_dataset(
     """Store images to learn from. Labels come from folders, from `label` or from a table."""
     uploads, once = _brought(call, options)
     return call.service.datasets.create(
-        options.name, uploads, label=options.label, features=options.features, once=once
+        options.name,
+        uploads,
+        label=options.label,
+        features=options.features,
+        options=options.reading,
+        once=once,
     )
 
 
@@ -67,7 +72,9 @@ def add_items(
     call: UploadCall, ref: Ref, options: Annotated[ItemsForm, Query(include_in_schema=False)]
 ) -> DatasetRecord:
     uploads, once = _brought(call, options)
-    return call.service.datasets.add(ref, uploads, label=options.label, once=once)
+    return call.service.datasets.add(
+        ref, uploads, label=options.label, options=options.reading, once=once
+    )
 
 
 @router.get("/{ref}/items")

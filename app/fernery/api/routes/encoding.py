@@ -26,6 +26,8 @@ from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
 from fernery.errors import InvalidInputError
 from fernery.formats import outputs
+from fernery.images.levels import full_range
+from fernery.images.raster import Raster
 from fernery.learning.classify import Prediction, overlay
 
 router = APIRouter(prefix="/v1", tags=["encoding"], route_class=Route)
@@ -49,6 +51,8 @@ class CodesReply(BaseModel):
 
 class FilePrediction(Prediction):
     file: str
+    label: str | None = Field(description="The class of the highest score, or null if rejected.")
+    scores: dict[str, float]
 
 
 class PredictionsReply(BaseModel):
@@ -72,7 +76,7 @@ def compute_histograms(
         way_out = "Ask for fewer cells, codes or images, or for format=npy, or use an extraction."
         check_size(size, call.settings, way_out)
 
-    def pool(image: Array, mask: Array | None) -> tuple[Size, Array]:
+    def pool(image: Raster, mask: Array | None) -> tuple[Size, Array]:
         shape = image.shape[0], image.shape[1]
         if pooling.cell:
             check_length(shape)
@@ -93,7 +97,9 @@ def compute_histograms(
         rows[len(files)] = row
         files.append(file)
     call.lap("encode")
-    return reply(output.write(outputs.Histograms(files, rows, layout)), media_type)
+    return reply(
+        output.write(outputs.Histograms(files, rows, layout)), media_type, call.model_header
+    )
 
 
 @router.post(
@@ -117,13 +123,17 @@ def compute_codes(
     chosen = None if output.every_member else options.member
     codes = outputs.Codes.of(descriptor, call.only_image(), chosen, options.border)
     call.lap("encode")
-    return reply(output.write(codes), media_type)
+    return reply(output.write(codes), media_type, call.model_header)
 
 
-@router.post("/classifiers/{ref}/predictions", openapi_extra=takes_images(_MANY))
+@router.post(
+    "/classifiers/{ref}/predictions",
+    response_model=PredictionsReply,
+    openapi_extra=takes_images(_MANY),
+)
 def predict(
     call: ClassifierCall, ref: Ref, options: Annotated[PredictionOptions, Query()]
-) -> PredictionsReply:
+) -> Response:
     """The label of each image, with a score for every class."""
     if call.files.masks:
         raise InvalidInputError("Only histograms take a mask.")
@@ -133,7 +143,8 @@ def predict(
     answers = call.map_images(lambda image, _: classifier.predict_one(image, options.reject_below))
     predictions = [FilePrediction(file=file, **dict(answer)) for file, answer in answers]
     call.lap("encode")
-    return PredictionsReply(predictions=predictions)
+    body = PredictionsReply(predictions=predictions).model_dump_json().encode()
+    return reply([body], "application/json", call.model_header)
 
 
 @router.post(
@@ -156,8 +167,9 @@ def compute_evidence(
     evidence = classifier.evidence(image, options.label)
     call.lap("encode")
     headers = {"Fernery-Label": quote(evidence.label), "Fernery-Score": str(evidence.score)}
+    headers |= call.model_header
     if output is outputs.FORMATS["png"]:
-        return reply([outputs.png(overlay(image, evidence.map))], media_type, headers)
+        return reply([outputs.png(overlay(image.pixels, evidence.map))], media_type, headers)
     return reply(outputs.npy(evidence.map), media_type, headers)
 
 
@@ -170,4 +182,4 @@ def compute_evidence(
 def preview_image(call: ImageCall, options: Annotated[PreviewOptions, Query()]) -> Response:
     """An image as the service reads it, upright and in 8 bits: for files a browser cannot show."""
     image = call.only_image()
-    return reply([outputs.png(thumbnail(image, options.size))], "image/png")
+    return reply([outputs.png(thumbnail(full_range(image), options.size))], "image/png")

@@ -5,29 +5,29 @@ descent. The successive fits are averaged, with more weight on the later, to sti
 last batch. Time grows with the number of images, and memory does not.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.learning.classify.calibration import calibrate
-from fernery.learning.classify.familiarity import Memory
-from fernery.learning.classify.folds import assign_folds
+from fernery.learning.classify.calibration import calibrate, can_mix
+from fernery.learning.classify.familiarity import Familiarity, random_signs, sketched
 from fernery.learning.classify.heads import Linear
-from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge
+from fernery.learning.classify.picks import without_luck
+from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge, folds_of
 from fernery.learning.classify.tables import Rows
 
 _MAX_ROWS, _MAX_VALUES = 6000, 2**29
-FEWEST_ROWS, _FOLDS = 64, 5
+FEWEST_ROWS = 64
 
 
 class Fitted(NamedTuple):
     head: Linear
-    memory: Memory
     penalty: float
-    right: Array
-    """Whether a ridge and a calibration that had not seen an image got it right."""
+    guesses: Array
+    """Of a ridge, a penalty and a calibration that had not seen the image; -1 if there is none."""
+    familiarity: Familiarity | None
 
 
 def batch_rows(length: int) -> int:
@@ -41,40 +41,54 @@ def fit_in_batches(
     classes: Array,
     units: Array,
     penalty: float = USUAL_PENALTY,
+    head_only: bool = False,
 ) -> Fitted:
     """Every batch of images must hold every class. The first settles the penalty."""
     held_out = np.empty((len(classes), classes.max() + 1), np.float32)
     unseen, met = np.zeros(len(classes), bool), np.zeros(units.max() + 1, bool)
-    latest = mean = memory = None
-    for step, batch in enumerate(batches):
+
+    rows = rows_of(batches[0])
+    ridge = Ridge(rows, hiding=len(batches) == 1 and not head_only)
+    first, _, attempts = ridge.tune(penalty)
+    mean = latest = ridge.head(first)
+    held_out[batches[0]], unseen[batches[0]], met[rows.units] = first.held_out, True, True
+    folds, signs = ridge.folds, random_signs(rows.vectors.shape[1])
+    sketches = None if head_only else sketched(rows, signs)
+    for step, batch in enumerate(batches[1:], start=1):
+        del rows, ridge  # before the next batch is made
         rows = rows_of(batch)
         ridge = Ridge(rows, latest)
-        solution = ridge.solve(penalty) if step else ridge.tune(penalty)[0]
-        penalty, outputs, latest = solution.penalty, solution.held_out, ridge.head(solution)
-        if mean is None:
-            mean, memory = latest, Memory.of(rows)
-        else:
-            share = 2 / (step + 2)
-            outputs = share * outputs + (1 - share) * ridge.outputs(mean)[:: rows.per_image]
-            mean = Linear(*(m + share * (new - m) for m, new in zip(mean, latest, strict=True)))
+        solution, share = ridge.solve(first.penalty), 2 / (step + 2)
+        outputs = share * solution.held_out + (1 - share) * ridge.outputs(mean)[:: rows.per_image]
+        latest = ridge.head(solution)
+        mean = Linear(*(m + share * (new - m) for m, new in zip(mean, latest, strict=True)))
         fresh = ~met[rows.units]  # earlier batches have learned from the others
         held_out[batch[fresh]], unseen[batch[fresh]], met[rows.units] = outputs[fresh], True, True
-        del rows, ridge  # before the next batch is made
-    assert mean is not None and memory is not None
-    held_out, classes, units = held_out[unseen], classes[unseen], units[unseen]
-    calibration = calibrate(held_out, classes)
-    head = Linear(
-        calibration.matrix.T.astype(np.float32) @ mean.weights,
-        calibration.scores(mean.bias).astype(np.float32),
-    )
-    return Fitted(head, memory, penalty, _right_when_unseen(held_out, classes, units))
+
+    calibration = calibrate(held_out[unseen], classes[unseen])
+    head, guesses = calibration.applied_to(mean), np.full(len(classes), -1)
+    if sketches is None:
+        return Fitted(head, first.penalty, guesses, None)
+    if len(batches) == 1:
+        own = _calibrated_apart(first.held_out, first.hidden, sketches.classes, folds)
+        guesses[batches[0]] = without_luck(own, attempts[0], attempts[1:], folds)
+    else:  # among so many images, one fold's labels barely move the outputs of the others
+        folds = folds_of(classes[unseen], units[unseen])
+        hidden = [held_out[unseen]] * (folds.max() + 1)
+        guesses[unseen] = _calibrated_apart(hidden[0], hidden, classes[unseen], folds)
+    scores = calibration.scores(first.held_out)
+    familiarity = Familiarity.fit(sketches, signs, np.arange(len(scores)), scores)
+    return Fitted(head, first.penalty, guesses, familiarity)
 
 
-def _right_when_unseen(held_out: Array, classes: Array, units: Array) -> Array:
-    folds = assign_folds(classes, units, _FOLDS, np.random.default_rng(0))
-    right = np.empty(len(classes), bool)
-    for unseen in (folds == fold for fold in np.unique(folds)):
-        seen = unseen if unseen.all() else ~unseen
-        scores = calibrate(held_out[seen], classes[seen]).scores(held_out[unseen])
-        right[unseen] = scores.argmax(axis=1) == classes[unseen]
-    return right
+def _calibrated_apart(
+    held_out: Array, hidden: Iterable[Array], classes: Array, folds: Array
+) -> Array:
+    """Each image's guess, by a calibration of outputs that its fold's labels had no part in."""
+    guesses: Array = held_out.argmax(axis=1)
+    if can_mix(*held_out.shape):  # otherwise it only scales the outputs
+        for fold, outputs in enumerate(hidden):
+            own = folds == fold
+            calibration = calibrate(outputs[~own], classes[~own], mixes=True)
+            guesses[own] = calibration.scores(outputs[own]).argmax(axis=1)
+    return guesses

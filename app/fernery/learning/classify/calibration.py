@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fernery.engine.arrays import Array
+from fernery.learning.classify.heads import Linear
 
 _MIXING_IMAGES, _MIXING_CLASSES = 20, 200  # at least so many a class; at most so many classes
 _SCALE_PENALTY, _MIXING_PENALTY = 0.02, 0.3
@@ -24,6 +25,10 @@ class Calibration(NamedTuple):
         scores: Array = outputs @ self.matrix + self.offset
         return scores
 
+    def applied_to(self, head: Linear) -> Linear:
+        weights = self.matrix.T.astype(np.float32) @ head.weights
+        return Linear(weights, self.scores(head.bias).astype(np.float32))
+
 
 def log_losses(scores: Array, classes: Array) -> Array:
     from scipy.special import log_softmax
@@ -32,7 +37,11 @@ def log_losses(scores: Array, classes: Array) -> Array:
     return losses
 
 
-def calibrate(outputs: Array, classes: Array) -> Calibration:
+def can_mix(images: int, classes: int) -> bool:
+    return classes <= _MIXING_CLASSES and images >= _MIXING_IMAGES * classes
+
+
+def calibrate(outputs: Array, classes: Array, mixes: bool | None = None) -> Calibration:
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
@@ -40,7 +49,7 @@ def calibrate(outputs: Array, classes: Array) -> Calibration:
     size = np.sqrt(np.vecdot(outputs, outputs).mean()) + 1e-3  # a larger penalty shrinks them
     outputs, classes = outputs[::stride].astype(np.float64) / size, classes[::stride]
     count, own = outputs.shape[1], (np.arange(len(classes)), classes)
-    mixes = count <= _MIXING_CLASSES and len(classes) >= _MIXING_IMAGES * count
+    mixes = can_mix(len(classes), count) if mixes is None else mixes
     inputs = np.column_stack([outputs, np.ones(len(classes))]) if mixes else outputs[:, :0]
 
     def loss_and_slope(parameters: Array) -> tuple[float, Array]:

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from functools import lru_cache
+from typing import Self
 
 import numpy as np
 from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from fernery.engine.arrays import Array
-from fernery.engine.planes import as_image, to_grey
-from fernery.engine.ranges import range_top, to_range, without_padding_bits
+from fernery.engine.cells import Size
+from fernery.engine.planes import to_grey
+from fernery.engine.ranges import to_range
 from fernery.errors import InvalidInputError
+from fernery.images.levels import Levels, usual_white
 
-_HEADROOM = 0.1  # for levels that the sampled images do not reach
+_HEADROOM = 0.1  # for levels that the training images do not reach
+_WIDE_RATIO = 6  # between the window and a dim class, which would get too few of its 8 bits
+_BAND_PIXELS = 1 << 20
 
 
 class Window(BaseModel):
@@ -25,6 +30,8 @@ class Window(BaseModel):
     high: FiniteFloat
     relative: bool
     """In shares of the image type's range. If not, in the image's own numbers."""
+    knee: float | None = Field(None, ge=1e-12, le=1)
+    """If given, levels above this share of the window are spaced by their logarithm."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -33,44 +40,62 @@ class Window(BaseModel):
         return self
 
     @classmethod
-    def around(cls, images: Sequence[Array]) -> Self | None:
-        """None where 8 bits of the whole range do: not so for a 12-bit camera, or for heights."""
-        if all(without_padding_bits(image).dtype == np.uint8 for image in images):
+    def around(cls, levels: Levels, ends: Array, classes: Array) -> Self | None:
+        """From the low and high end of every image, on the scale of `levels`.
+
+        Return None if the images fill their type's range, so that no window is needed.
+        """
+        if levels.is_eight_bit:
             return None
-        relative = all(range_top(image) for image in images)
-        values = [to_range(image, 1) if relative else image for image in images]
-        ends = np.array([np.percentile(levels, [0.1, 99.9]) for levels in values], np.float64)
-        low, high = ends.min(), ends.max()
+        relative = levels.type_white is not None
+        ends = ends / (levels.type_white or 1)
+        low, high = float(ends.min()), float(ends.max())
+        heights = (ends[classes == index, 1] - low for index in range(classes.max() + 1))
+        dim = min(float(np.quantile(own, 0.25)) for own in heights)
+        if 0 < dim < (high - low) / _WIDE_RATIO:
+            knee = max(dim / (high - low) / 4, 1e-12)
+            return cls(low=low, high=high + _HEADROOM * (high - low), relative=relative, knee=knee)
         white = 1 if relative else 255
         if low >= 0 and high <= white and high - low > white / 2:
             return None if relative else cls(low=0, high=white, relative=False)
-        if not relative and len(types := {str(image.dtype) for image in images}) > 1:
-            raise InvalidInputError(
-                f"The images mix {' and '.join(sorted(types))} pixels, and not all have a known "
-                "range. Convert them to one type.",
-                code="unknown_range",
-            )
         margin = _HEADROOM * (high - low) or max(abs(high), 1.0)
         return cls(low=low - margin, high=high + margin, relative=relative)
 
     def apply(self, image: Array) -> Array:
+        if image.dtype in (np.uint8, np.uint16):
+            return _table(self, image.dtype)[image]
+        bands = np.array_split(image, -(-image.size // _BAND_PIXELS))
+        return np.concatenate([self.levels_of(band) for band in bands if band.size])
+
+    def levels_of(self, image: Array) -> Array:
         values = to_range(image, 1) if self.relative else image.astype(np.float64)
         shares = (values.clip(self.low, self.high) - self.low) / (self.high - self.low)
+        if self.knee:
+            shares = np.log1p(shares / self.knee) / math.log1p(1 / self.knee)
         levels: Array = np.rint(shares * 255).astype(np.uint8)
         return levels
 
 
+@lru_cache(maxsize=64)
+def _table(window: Window, dtype: np.dtype[np.generic]) -> Array:
+    return window.levels_of(np.arange(1 << 8 * dtype.itemsize).astype(dtype))
+
+
 class Canvas(BaseModel):
+    """With a `zoom`, every image is scaled by that, so a surface keeps its grain at any size.
+    Without one, an image is a whole scene or object, and is brought to the area of the others."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     window: Window | None = None
     color: bool = False
-    refused_below: int = Field(1, ge=1, description="A shorter side would be all guesswork.")
-    min_side: int = Field(1, ge=1, le=1024, description="A shorter side is stretched to this.")
+    refused_below: int = Field(1, ge=1, description="Images with a shorter side are refused.")
+    min_side: int = Field(1, ge=1, le=1024, description="A shorter side is made this long.")
+    zoom: float | None = Field(None, ge=1e-4, le=32)
+    min_area: int | None = Field(None, ge=1, le=2**24, description="Of the training images.")
     max_area: int | None = Field(None, ge=1, description="A larger image is shrunk to this.")
 
-    def prepare(self, pixels: Any) -> Array:
-        image = as_image(pixels)
+    def prepare(self, image: Array) -> Array:
         height, width = image.shape[:2]
         if min(height, width) < self.refused_below:
             raise InvalidInputError(
@@ -80,9 +105,35 @@ class Canvas(BaseModel):
             )
         image = self.window.apply(image) if self.window else to_range(image, 255)
         image = image if self.color else to_grey(image)
-        zoom = min(math.sqrt(self.max_area / (height * width)), 1) if self.max_area else 1
-        size = max(round(width * zoom), self.min_side), max(round(height * zoom), self.min_side)
-        if size == (width, height):
-            return image
-        picture = Image.fromarray(image)
-        return np.asarray(picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
+        if (size := self.scaled((height, width))) != (height, width):
+            picture = Image.fromarray(image)
+            image = np.asarray(picture.resize(size[::-1], Image.Resampling.BICUBIC, reducing_gap=3))
+        if min(size) < self.min_side:  # mirrored, since stretching would change the grain
+            margins = [(0, max(self.min_side - side, 0)) for side in size]
+            image = np.pad(image, margins + [(0, 0)] * (image.ndim - 2), "symmetric")
+        return image
+
+    def scaled(self, size: Sequence[int]) -> Size:
+        """An image's size here, before any mirroring."""
+        (height, width), area = size, size[0] * size[1]
+        if self.zoom:
+            return max(round(height * self.zoom), 1), max(round(width * self.zoom), 1)
+        zoom = min(math.sqrt(self.max_area / area), 1) if self.max_area else 1
+        if self.min_area and area < self.min_area / 2:
+            zoom = math.sqrt(self.min_area / area)
+        return max(round(height * zoom), self.min_side), max(round(width * zoom), self.min_side)
+
+    def implied_levels(self) -> Levels:
+        """As much as the window of a file without levels tells."""
+        if (window := self.window) is None:
+            return Levels(type="uint8", white=255, certain=True, recorded=False)
+        peak = max(window.high, -window.low) * (65535 if window.relative else 1)
+        white = usual_white(peak / (1 + _HEADROOM))
+        return Levels(
+            type="uint16" if window.relative else "float",
+            white=min(white, 65535) if window.relative else white,
+            certain=window.relative and white >= 65535,
+            dimmest=None if window.relative else peak / 4,
+            brightest=peak,
+            recorded=False,
+        )

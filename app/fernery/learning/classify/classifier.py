@@ -1,36 +1,50 @@
 """A fitted classifier: predictions, evidence, and its file."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
+from fernery.images.missing import filled, present_box
+from fernery.images.raster import Raster, ReadOptions
+from fernery.images.sources import as_features, as_raster, holds_features, many
 from fernery.learning.classify.classifier_file import Parts, read_parts, write_parts
+from fernery.learning.classify.estimate import Estimate
 from fernery.learning.classify.evidence import evidence_map
+from fernery.learning.classify.familiarity import FAMILIAR, tint_of
+from fernery.learning.classify.features import Extractor
 from fernery.learning.classify.heads import Nearest
-from fernery.learning.examples import Examples
+from fernery.learning.examples import naming
+from fernery.learning.labels import label_array, own_order
+
+Result = TypeVar("Result")
 
 _NEIGHBORS = 5
+_STRANGE = 0.05
 
 
 class Neighbor(BaseModel):
     file: str
-    label: str
+    label: Any
     distance: float
 
 
 class Prediction(BaseModel):
-    label: str | None = Field(description="The class of the highest score, or null if rejected.")
-    scores: dict[str, float]
+    label: Any = Field(description="The class of the highest score, or null if rejected.")
+    scores: dict[Any, float]
     familiarity: float = Field(
-        description="Near 1 for an image well inside that class, 0.5 at its edge, near 0 beyond."
+        description="Near 1 for an image well inside that class, and near 0 for a stranger."
+    )
+    familiar: bool = Field(
+        description="Whether `familiarity` is at least 0.5, as for some 93 known images in 100."
     )
     neighbors: list[Neighbor] = Field(
         description="The nearest training images, for the nearest-neighbour methods."
@@ -40,59 +54,103 @@ class Prediction(BaseModel):
 class Evidence(NamedTuple):
     map: Array
     """float32, of the image's height and width. It sums to `score`."""
-    label: str
+    label: Any
     score: float
+
+
+class _Scored(NamedTuple):
+    extractor: Extractor
+    prepared: Any
+    vector: Array
+    scores: Array
+    """In the order of `names`."""
+    distances: Array | None
+    familiarity: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classifier(Parts):
-    """Made by `fit_classifier` or `load_classifier`. It never changes, and threads may share it."""
+    """Made by `fit_classifier` or `load_classifier`. It never changes, and threads may share it.
+
+    Its methods take images, `levels` and `bands` as a descriptor's do.
+    """
 
     def __repr__(self) -> str:
-        return f"<Classifier: {len(self.classes)} classes, {self.info.get('method')}>"
+        return f"<Classifier: {len(self.names)} classes, {self.info.get('method')}>"
+
+    @cached_property
+    def classes(self) -> list[Any]:
+        """The labels as they were given, in their own order."""
+        return [self.labels[index] for index in self._order]
 
     @property
     def color(self) -> bool:
         return self.extractor.color
 
-    def predict(self, images: Iterable[Any], reject_below: float | None = None) -> Array:
+    @property
+    def needs_color(self) -> bool:
+        """Even grey features come with a check of the colour."""
+        return self.color or self.colors is not None
+
+    def predict(
+        self,
+        images: Iterable[Any],
+        reject_below: float | None = None,
+        *,
+        levels: Any = None,
+        bands: Any = None,
+    ) -> Array:
         """Each image's label, of the type that was trained on. A rejected image gets None."""
-        labels = dict(zip(self.classes, self.labels, strict=True))
-        found = thread_map(lambda image: self.predict_one(image, reject_below), _many(images))
-        return np.array([None if p.label is None else labels[p.label] for p in found])
+        found = self.predictions(images, reject_below, levels=levels, bands=bands)
+        return label_array([prediction.label for prediction in found])
 
-    def scores(self, images: Iterable[Any]) -> Array:
+    def predictions(
+        self,
+        images: Iterable[Any],
+        reject_below: float | None = None,
+        *,
+        levels: Any = None,
+        bands: Any = None,
+    ) -> list[Prediction]:
+        """`predict_one` for each image, on all threads."""
+        return self._for_each(
+            images, lambda image: self.predict_one(image, reject_below, levels=levels, bands=bands)
+        )
+
+    def scores(self, images: Iterable[Any], *, levels: Any = None, bands: Any = None) -> Array:
         """(images, classes), in the order of `classes`."""
+        rows = self._for_each(images, lambda i: self._score(self._read(i, levels, bands)).scores)
+        return np.array(rows).reshape(-1, len(self.names))[:, self._order]
 
-        def of_one(image: Any) -> Array:
-            return self.head.scores(self._vector(self.extractor.prepare(image)))
-
-        return np.array(thread_map(of_one, _many(images))).reshape(-1, len(self.classes))
-
-    def predict_one(self, image: Any, reject_below: float | None = None) -> Prediction:
+    def predict_one(
+        self,
+        image: Any,
+        reject_below: float | None = None,
+        *,
+        levels: Any = None,
+        bands: Any = None,
+    ) -> Prediction:
         """Without `reject_below`, the threshold is the one that the classifier was made with."""
-        vector, neighbors = self._vector(self.extractor.prepare(image)), []
-        if isinstance(self.head, Nearest):
-            distances = self.head.distances(vector)
-            scores = self.head.scores_at(distances)
+        *_, scores, distances, familiarity = self._score(self._read(image, levels, bands))
+        neighbors = []
+        if isinstance(self.head, Nearest) and distances is not None:
             for row in distances.argsort(kind="stable")[:_NEIGHBORS]:
-                label = self.classes[self.head.classes[row]]
+                label = self.labels[self.head.classes[row]]
                 neighbors.append(
                     Neighbor(file=self.files[row], label=label, distance=distances[row])
                 )
-        else:
-            scores = self.head.scores(vector)
-        best = int(scores.argmax())
-        familiarity = self.memory.familiarity(vector, best)
         threshold = self.reject_below if reject_below is None else reject_below
         return Prediction(
-            label=None if familiarity < (threshold or 0) else self.classes[best],
-            scores=dict(zip(self.classes, scores.tolist(), strict=True)),
+            label=None if familiarity < (threshold or 0) else self.labels[scores.argmax()],
+            scores=dict(zip(self.classes, scores[self._order].tolist(), strict=True)),
             familiarity=familiarity,
+            familiar=familiarity >= FAMILIAR,
             neighbors=neighbors,
         )
 
-    def evidence(self, image: Any, label: Any = None) -> Evidence:
+    def evidence(
+        self, image: Any, label: Any = None, *, levels: Any = None, bands: Any = None
+    ) -> Evidence:
         """Each pixel's share in the score of `label`, or of the best class."""
         if isinstance(self.head, Nearest):
             raise InvalidInputError(
@@ -100,47 +158,125 @@ class Classifier(Parts):
                 "nearest training images. Use the auto, ridge, lda or svm method.",
                 code="no_evidence",
             )
-        if label is not None and str(label) not in self.classes:
+        if label is not None and label not in self.labels and str(label) not in self.names:
             raise InvalidInputError(
                 f"There is no class {str(label)!r}. The first are {self.classes[:20]}.",
                 code="unknown_label",
             )
-        prepared = self.extractor.prepare(image)
-        vector = self._vector(prepared)
-        scores = self.head.scores(vector)
-        index = int(scores.argmax()) if label is None else self.classes.index(str(label))
+        whole = self._read(image, levels, bands)
+        raster = filled(whole)
+        extractor, prepared, vector, scores, *_ = self._score(raster)
+        index = int(scores.argmax())
+        if label is not None:
+            known = label in self.labels
+            index = self.labels.index(label) if known else self.names.index(str(label))
 
         terms = self.head.weights[index].astype(np.float64) * vector
-        bias, (height, width) = self.head.bias[index], np.shape(image)[:2]
-        evidence = evidence_map(self.extractor.blocks, prepared, terms, bias, (height, width))
-        return Evidence(evidence, self.classes[index], float(scores[index]))
+        evidence = _spread(extractor, prepared, terms, self.head.bias[index], raster.shape)
+        if whole.missing is not None:
+            evidence, inner = np.zeros(whole.missing.shape, np.float32), evidence
+            evidence[present_box(whole.missing)] = inner
+        return Evidence(evidence, self.labels[index], float(scores[index]))
+
+    def with_labels(self, labels: list[Any]) -> Self:
+        """The same classifier, answering with these in place of its own."""
+        accuracy = self.info.get("accuracy")
+        if not isinstance(accuracy, dict) or "recall" not in accuracy:
+            return replace(self, labels=labels)
+        try:
+            estimate = Estimate.model_validate(accuracy)
+        except ValidationError:  # an imported classifier can say anything of itself
+            return replace(self, labels=labels)
+        renamed = {self.labels[index]: labels[index] for index in own_order(labels)}
+        info = self.info | {"accuracy": dict(estimate.relabelled(renamed))}
+        return replace(self, labels=labels, info=info)
 
     def save(self, path: str | PathLike[str]) -> None:
         Path(path).write_bytes(self.to_bytes())
 
     def to_bytes(self) -> bytes:
-        return write_parts(self)
+        return write_parts(replace(self.with_labels(self.names), labels=self.labels))
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        return cls(**vars(read_parts(data)))
+        stored = cls(**vars(read_parts(data)))
+        return replace(stored, labels=stored.names).with_labels(stored.labels)
 
-    def _vector(self, prepared: Array) -> Array:
-        vector = self.extractor.vector(prepared)
-        if len(vector) != len(self.memory.signs):
+    @cached_property
+    def _order(self) -> Array:
+        return np.array(own_order(self.labels))
+
+    @cached_property
+    def _reads_pixels(self) -> bool:
+        return all(block.descriptor.reads_pixels for block in self.extractor.blocks)
+
+    def _for_each(self, images: Iterable[Any], work: Callable[[Any], Result]) -> list[Result]:
+        sources = many(images, features=not self._reads_pixels)
+
+        def named(index: int) -> Result:
+            with naming(None, index):
+                return work(sources[index])
+
+        return thread_map(named, range(len(sources)))
+
+    def _read(self, image: Any, levels: Any, bands: Any) -> Raster:
+        if holds_features(image) or not self._reads_pixels:
+            return Raster(as_features(image))
+        return as_raster(image, self.needs_color, ReadOptions.of(levels, bands))
+
+    def _score(self, raster: Raster) -> _Scored:
+        raster, extractor = filled(raster), self.extractor
+        if (brighter := extractor.brightened(raster)) is not None:
+            return self._score_by(extractor, brighter)._replace(familiarity=0.0)
+        scored = self._score_by(extractor, raster)
+        # An image of another size is more or less of a surface, unless only a resized copy fits.
+        if scored.familiarity < _STRANGE and (by_area := extractor.by_area(raster.shape)):
+            other = self._score_by(by_area, raster)
+            return other if other.familiarity >= FAMILIAR else scored
+        return scored
+
+    def _score_by(self, extractor: Extractor, raster: Raster) -> _Scored:
+        prepared = extractor.prepare(raster)
+        vector, distances = extractor.vector(prepared), None
+        if len(vector) != len(self.familiarity.signs):
             raise InvalidInputError(
                 "This classifier counts in cells of a pixel size, so an image must be of the size "
                 "that it was trained on.",
                 code="wrong_image_size",
             )
-        return vector
+        if isinstance(self.head, Nearest):
+            distances = self.head.distances(vector)
+            scores = self.head.scores_at(distances)
+        else:
+            scores = self.head.scores(vector)
+        best = int(scores.argmax())
+        familiarity = self.familiarity.of(vector, scores, best)
+        if self.colors and (self.color or raster.pixels.ndim == 3):
+            familiarity = min(familiarity, self.colors.of(tint_of(raster), best))
+        return _Scored(extractor, prepared, vector, scores, distances, familiarity)
 
 
 def load_classifier(path: str | PathLike[str]) -> Classifier:
     return Classifier.from_bytes(Path(path).read_bytes())
 
 
-def _many(images: Iterable[Any]) -> Iterable[Any]:
-    if isinstance(images, np.ndarray) and len(images):
-        Examples.from_arrays(images)  # refuses one image where many are meant
-    return images
+def _spread(
+    extractor: Extractor, prepared: Any, terms: Array, bias: float, shape: tuple[int, ...]
+) -> Array:
+    """The map for an image of `shape`. What the canvas added by mirroring is folded back."""
+    if isinstance(prepared, Raster):
+        levels = extractor.blocks[0].descriptor.levels
+        prepared = levels.read(prepared) if levels else prepared.pixels
+    size = shape[0], shape[1]
+    scaled = extractor.canvas.scaled(size) if extractor.canvas else size
+    height, width = (
+        round(n * p / s) for n, p, s in zip(size, prepared.shape, scaled, strict=False)
+    )
+    evidence = evidence_map(extractor.blocks, prepared, terms, bias, (height, width))
+    for axis, side in enumerate(size):
+        if extra := evidence.shape[axis] - side:
+            sources = np.pad(np.arange(side), (0, extra), "symmetric")
+            folded = np.zeros_like(evidence.swapaxes(0, axis)[:side])
+            np.add.at(folded, sources, evidence.swapaxes(0, axis))
+            evidence = folded.swapaxes(0, axis)
+    return evidence

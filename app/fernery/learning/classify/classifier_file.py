@@ -13,8 +13,9 @@ from fernery.engine.distances import Metric
 from fernery.engine.patch_member import PatchMember
 from fernery.engine.symmetry import Poses
 from fernery.errors import InvalidInputError
+from fernery.images.levels import Levels
 from fernery.learning.classify.canvas import Canvas
-from fernery.learning.classify.familiarity import SKETCH, Memory
+from fernery.learning.classify.familiarity import SKETCH, Colors, Distances, Familiarity, Norms
 from fernery.learning.classify.features import Block, Extractor, View
 from fernery.learning.classify.heads import Head, Linear, Nearest
 from fernery.learning.descriptor import Descriptor
@@ -24,6 +25,7 @@ from fernery.learning.pooling import Pooling
 from fernery.learning.validation import validated
 
 _HEADER = "classifier.json"
+_FIRST_SKETCH = 512  # of format 1
 _LARGEST = 1e15  # sums of products of such values stay finite in float32
 _Label = bool | int | float | str
 
@@ -32,8 +34,10 @@ _Label = bool | int | float | str
 class Parts:
     extractor: Extractor
     head: Head
-    memory: Memory
-    classes: list[str]
+    familiarity: Familiarity | Distances
+    colors: Colors | None
+    names: list[str]
+    """Each class as text, in the order of the head."""
     labels: list[Any]
     """Each class as the user gave it, such as an integer."""
     files: list[str]
@@ -72,10 +76,11 @@ class _BlockFile(BaseModel):
 class _Header(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1]
+    format: Literal[1, 2]
     classes: list[str] = Field(min_length=2)
     labels: list[_Label]
     canvas: Canvas | None
+    levels: Levels | None = None
     blocks: list[_BlockFile] = Field(min_length=1, max_length=16)
     metric: Metric | None
     files: list[str]
@@ -84,7 +89,10 @@ class _Header(BaseModel):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        if not len(self.classes) == len(set(self.classes)) == len(self.labels):
+        sizes = {
+            len(kind(values)) for kind in (list, set) for values in (self.classes, self.labels)
+        }
+        if len(sizes) > 1:
             raise ValueError("each class needs a name of its own, and one label")
         if self.canvas is None and any(block.view != "image" for block in self.blocks):
             raise ValueError("views need a canvas")
@@ -93,8 +101,8 @@ class _Header(BaseModel):
 
 def write_parts(parts: Parts) -> bytes:
     header = _Header(
-        format=1,
-        classes=parts.classes,
+        format=2 if isinstance(parts.familiarity, Familiarity) else 1,
+        classes=parts.names,
         labels=[label if isinstance(label, _Label) else str(label) for label in parts.labels],
         canvas=parts.extractor.canvas,
         blocks=[
@@ -109,10 +117,14 @@ def write_parts(parts: Parts) -> bytes:
         reject_below=parts.reject_below,
         info=parts.info,
     )
+    if (levels := parts.extractor.levels) and levels.recorded:
+        header.levels = Levels(**dict(levels))
+    arrays = parts.head._asdict() | parts.familiarity._asdict()
+    arrays |= parts.colors._asdict() if parts.colors else {}
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:  # a ZipInfo has a fixed date, so files repeat
         archive.writestr(zipfile.ZipInfo(_HEADER), header.model_dump_json(exclude_unset=True))
-        for name, array in (parts.head._asdict() | parts.memory._asdict()).items():
+        for name, array in arrays.items():
             if isinstance(array, np.ndarray):
                 with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
@@ -140,13 +152,26 @@ def read_parts(data: bytes) -> Parts:
     length, kept = (np.size(arrays.get(f"{name}.npy", ())) for name in ("signs", "owners"))
     if not any(block.pooling.cell for block in blocks):  # then it follows the images' size
         _require(length == sum(block.length() for block in blocks), "blocks")
-    memory = Memory(
-        array("signs", length),
-        array("sketches", kept, SKETCH),
-        class_list("owners", kept),
-        array("reaches", count),
-    )
-    _require(memory.reaches.min() > 0, "reaches")
+    signs, owners = array("signs", length), class_list("owners", kept)
+    familiarity: Familiarity | Distances
+    if header.format == 1:
+        sketches, reaches = array("sketches", kept, _FIRST_SKETCH), array("reaches", count)
+        _require(reaches.min() > 0, "reaches")
+        familiarity = Distances(signs, sketches, owners, reaches)
+    else:
+        width, norms = min(length, SKETCH), array("norms", len(Norms._fields))
+        axes = array("axes", np.size(arrays.get("axes.npy", ())) // width, width)
+        centre, sketches = array("centre", width), array("sketches", kept, width)
+        _require(norms[:5].min() > 0 and abs(axes).max() < 2, "norms")
+        familiarity = Familiarity(
+            signs, centre, axes, sketches, array("lengths", kept), owners, norms
+        )
+    colors = None
+    if tints := np.size(arrays.get("tint_owners.npy", ())):
+        radii = array("tint_radii", count)
+        _require(radii.min() > 0, "tint_radii")
+        colors = Colors(array("tints", tints, 3), class_list("tint_owners", tints), radii)
+    levels = header.levels or (header.canvas.implied_levels() if header.canvas else None)
     head: Head
     if header.metric:
         head = Nearest(
@@ -156,9 +181,10 @@ def read_parts(data: bytes) -> Parts:
     else:
         head = Linear(array("weights", count, length), array("bias", count))
     return Parts(
-        Extractor(blocks, header.canvas),
+        Extractor(blocks, header.canvas, levels),
         head,
-        memory,
+        familiarity,
+        colors,
         header.classes,
         header.labels,
         header.files,

@@ -1,9 +1,9 @@
 """From an image to the one vector that a classifier scores."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
@@ -13,6 +13,10 @@ from fernery.engine.contrast import edge_strength, equalise, normalise_locally
 from fernery.engine.patch_member import PatchMember
 from fernery.engine.planes import to_grey
 from fernery.engine.symmetry import Poses, at_scale, in_pose, pool_poses, pool_scales
+from fernery.errors import InvalidInputError
+from fernery.images.levels import Levels
+from fernery.images.raster import Raster
+from fernery.images.sources import holds_features
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.pooling import Pooling
@@ -83,7 +87,7 @@ class Block:
         deviations = (self.poses == 8) + bool(self.scales)
         return self.descriptor.length(self.pooling, shape) * (1 + deviations)
 
-    def vector(self, image: Array) -> Array:
+    def vector(self, image: Any) -> Array:
         view = VIEWS[self.view](image)
         if self.is_plain:
             values = self.descriptor.pool(view, self.pooling).astype(np.float32, copy=False)
@@ -100,6 +104,8 @@ class Block:
 class Extractor:
     blocks: tuple[Block, ...]
     canvas: Canvas | None = None
+    levels: Levels | None = None
+    """Of the training images, if the features depend on them."""
 
     @property
     def color(self) -> bool:
@@ -107,8 +113,36 @@ class Extractor:
             return self.canvas.color
         return any(block.descriptor.color for block in self.blocks)
 
-    def prepare(self, pixels: Any) -> Array:
-        return self.canvas.prepare(pixels) if self.canvas else np.asanyarray(pixels)
+    def prepare(self, raster: Raster) -> Any:
+        """What the blocks take: 8 bits from a canvas, and otherwise the image with its levels."""
+        if holds_features(raster):
+            if self.canvas:
+                raise InvalidInputError("This classifier reads pixels.", code="no_pixels")
+            return raster
+        raster = self.levels.conformed(raster) if self.levels else raster
+        return self.canvas.prepare(raster.pixels) if self.canvas else raster
 
-    def vector(self, prepared: Array) -> Array:
+    def brightened(self, raster: Raster) -> Raster | None:
+        """An image far darker than any that was learned, at their brightness; None for others."""
+        if not self.levels or any(block.view == "tone" for block in self.blocks):
+            return None
+        if (gain := self.levels.exposure_gain(raster)) == 1:
+            return None
+        darker = self.levels.conformed(raster)
+        pixels = darker.pixels * gain
+        if darker.pixels.dtype.kind != "f":
+            pixels = pixels.clip(max=np.iinfo(darker.pixels.dtype).max).astype(darker.pixels.dtype)
+        return Raster(pixels).with_levels(darker.levels)
+
+    def by_area(self, shape: tuple[int, ...]) -> Self | None:
+        """The reading of an image as a resized copy, if training shrank its own images and this
+        one is far from their size."""
+        canvas = self.canvas
+        if not (canvas and canvas.zoom and canvas.zoom < 1 and canvas.max_area):
+            return None
+        if 0.5 < shape[0] * shape[1] * canvas.zoom**2 / canvas.max_area < 2:
+            return None
+        return replace(self, canvas=canvas.model_copy(update={"zoom": None}))
+
+    def vector(self, prepared: Any) -> Array:
         return np.concatenate([block.vector(prepared) for block in self.blocks])

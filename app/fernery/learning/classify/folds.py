@@ -1,31 +1,13 @@
-"""Which images must stay together, and even-handed ways to divide the rest."""
+"""Even-handed ways to divide images, which keep each unit whole."""
 
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.learning.examples import Examples
-
-
-def units_of(examples: Examples) -> Array:
-    """A number for each image, shared by its repeats and by its group.
-
-    Groups are ignored if some class lies within one: leaving that out would leave nothing to learn.
-    """
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    repeats: Array = np.unique(examples.keys, return_inverse=True)[1]
-    if not examples.groups:
-        return repeats
-    names = [group or key for group, key in zip(examples.groups, examples.keys, strict=True)]
-    groups = np.unique(names, return_inverse=True)[1] + len(examples)
-    links = coo_array((np.ones(len(examples)), (repeats, groups)), (2 * len(examples),) * 2)
-    joined: Array = connected_components(links, directed=False)[1][repeats]
-    return joined if units_per_class(examples.class_indices, joined).min() > 1 else repeats
 
 
 def units_per_class(classes: Array, units: Array) -> Array:
-    return np.bincount(np.unique(np.column_stack([classes, units]), axis=0)[:, 0])
+    span = int(units.max()) + 1
+    return np.bincount(np.unique(classes.astype(np.int64) * span + units) // span)
 
 
 def ranks_in_class(classes: Array, rng: np.random.Generator) -> Array:

@@ -1,40 +1,41 @@
 """The training images as rows for a ridge, under any design."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fernery.engine.arrays import Array
+from fernery.images.levels import Levels
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.features import Block, Extractor
-from fernery.learning.classify.folds import units_of
-from fernery.learning.classify.tables import Rows, naming, tabulate
+from fernery.learning.classify.tables import Rows, tabulate
 from fernery.learning.classify.variations import NONE, Variation
-from fernery.learning.examples import Examples
+from fernery.learning.examples import Examples, naming
 from fernery.learning.progress import Progress, silent
 
 
 class Design(NamedTuple):
     blocks: tuple[Block, ...]
+    canvas: Canvas | None = None
     variation: Variation = NONE
 
 
 class Lessons:
-    def __init__(self, examples: Examples, canvas: Canvas | None, color: bool, seed: int) -> None:
-        self.examples, self.canvas, self.color, self.seed = examples, canvas, color, seed
-        self.classes, self.units = examples.class_indices, units_of(examples)
-        self.kept: dict[int, Array] = {}
+    def __init__(self, examples: Examples, units: Array, levels: Levels | None, seed: int) -> None:
+        self.examples, self.units, self.levels, self.seed = examples, units, levels, seed
+        self.classes = examples.class_indices
+        self.kept: dict[tuple[int, Canvas | None], Array] = {}
         """Images that are read often, ready prepared."""
 
-    def image(self, index: int) -> Array:
-        if index in self.kept:
-            return self.kept[index]
-        with naming(self.examples, index):
-            return Extractor((), self.canvas).prepare(self.examples.read(index, self.color))
+    def image(self, index: int, canvas: Canvas | None) -> Any:
+        if (image := self.kept.get((index, canvas))) is not None:
+            return image
+        with naming(self.examples.names, index):
+            return Extractor((), canvas, self.levels).prepare(self.examples.load(index, True))
 
     def length(self, design: Design) -> int:
-        height, width = self.image(0).shape[:2]
+        height, width = self.image(0, design.canvas).shape[:2]
         return sum(block.length((height, width)) for block in design.blocks)
 
     def rows(
@@ -46,12 +47,12 @@ class Lessons:
         compact: bool = True,
     ) -> Rows:
         """`compact` rows are float16, if their norm keeps them in its range."""
-        extractor = Extractor(design.blocks, self.canvas)
-        min_side = self.canvas.min_side if self.canvas else 1
+        extractor = Extractor(design.blocks)
+        min_side = design.canvas.min_side if design.canvas else 1
 
         def vectors(index: int) -> Iterator[Array]:
-            image = self.image(index)
-            with naming(self.examples, index):
+            image = self.image(index, design.canvas)
+            with naming(self.examples.names, index):
                 yield extractor.vector(image)
             if design.variation != NONE:
                 rng = np.random.default_rng([self.seed, index])

@@ -10,6 +10,8 @@ from fernery.engine.threads import thread_map
 from fernery.learning.classify.batched import batch_rows, fit_in_batches
 from fernery.learning.classify.folds import assign_folds, batches
 from fernery.learning.classify.heads import Head, Linear, Nearest
+from fernery.learning.classify.lessons import Lessons
+from fernery.learning.classify.ridge import folds_of
 from fernery.learning.classify.spec import Method
 from fernery.learning.classify.tables import Rows
 
@@ -30,15 +32,22 @@ def fit_on_part(method: Method, rows: Rows, part: Array) -> tuple[Head, Array]:
     return METHODS[method](Rows(rows.vectors[part], classes, rows.units[part])), present
 
 
-def right_in_folds(method: Method, rows: Rows, count: int = 5) -> Array:
-    """For each image, whether the method labels it rightly when its fold is left out."""
-    folds = assign_folds(rows.classes, rows.units, count, np.random.default_rng(0))
-    right = np.empty(len(folds), bool)
+def scores_in_folds(
+    lessons: Lessons, sample: Array, score: Callable[[Array, Array], tuple[Array, Array]]
+) -> Array:
+    """The scores of each image of a sample, with its fold left out.
+
+    `score(train, test)` takes places in the sample. It gives the test images' scores, and the
+    classes that those are of.
+    """
+    folds = folds_of(lessons.classes[sample], lessons.units[sample])
+    scores = np.empty((len(sample), lessons.classes.max() + 1))
     for unseen in (folds == fold for fold in np.unique(folds)):
-        head, present = fit_on_part(method, rows, np.flatnonzero(~unseen))
-        guesses = present[scores_of(head, rows.vectors[unseen]).argmax(axis=1)]
-        right[unseen] = guesses == rows.classes[unseen]
-    return right
+        found, present = score(np.flatnonzero(~unseen), np.flatnonzero(unseen))
+        lowest = np.nextafter(found.min(axis=1, keepdims=True).astype(np.float64), -np.inf)
+        scores[unseen] = lowest  # for a class that the other folds lack
+        scores[np.ix_(unseen, present)] = found
+    return scores
 
 
 def _svm(rows: Rows) -> Linear:
@@ -109,7 +118,7 @@ def _ridge(rows: Rows) -> Linear:
     def rows_of(batch: Array) -> Rows:
         return Rows(*(values[batch] for values in rows))
 
-    return fit_in_batches(rows_of, sets, rows.classes, rows.units).head
+    return fit_in_batches(rows_of, sets, rows.classes, rows.units, head_only=True).head
 
 
 METHODS: dict[Method, Callable[[Rows], Head]] = {

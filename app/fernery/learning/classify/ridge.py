@@ -12,7 +12,9 @@ import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.learning.classify.calibration import calibrate, log_losses
+from fernery.learning.classify.folds import assign_folds
 from fernery.learning.classify.heads import Linear
+from fernery.learning.classify.picks import FOLDS, Attempt
 from fernery.learning.classify.tables import Rows
 
 PENALTIES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
@@ -26,11 +28,20 @@ class Solution(NamedTuple):
     duals: Array
     held_out: Array
     """(images, classes): the outputs for each image, of a fit without its unit."""
+    hidden: Array
+    """(folds, images, classes): the same, with the labels of each fold hidden in turn."""
+
+
+def folds_of(classes: Array, units: Array) -> Array:
+    return assign_folds(classes, units, FOLDS, np.random.default_rng(0))
 
 
 class Ridge:
-    def __init__(self, rows: Rows, base: Linear | None = None) -> None:
-        """With a `base`, it fits what that leaves unexplained, and its results include it."""
+    def __init__(self, rows: Rows, base: Linear | None = None, hiding: bool = False) -> None:
+        """With a `base`, it fits what that leaves unexplained, and its results include it.
+
+        With `hiding` it also fits, from the same factorisation, targets that are zero for a fold.
+        """
         from scipy.linalg.blas import ssyrk
 
         self._rows, count = rows, len(rows.vectors)
@@ -56,6 +67,11 @@ class Ridge:
             self._base = base._replace(bias=base.bias - shift)
             self._explained -= shift
             self._targets -= self._explained
+        self.folds = folds_of(self._classes, rows.units)
+        if hiding:
+            shown = [(self.folds != fold)[:, None] for fold in range(self.folds.max() + 1)]
+            targets = np.hstack([(one_hot - one_hot.mean(axis=0, where=s)) * s for s in shown])
+            self._targets = np.hstack([self._targets, targets.repeat(rows.per_image, axis=0)])
 
     def outputs(self, head: Linear) -> Array:
         """Of any head, for each row."""
@@ -63,13 +79,15 @@ class Ridge:
         outputs: Array = sum(products, start=head.bias)
         return outputs
 
-    def tune(self, start: float = USUAL_PENALTY) -> tuple[Solution, Array, Array]:
-        """The best penalty downhill from `start`; each image's loss, and whether it was right."""
+    def tune(self, start: float = USUAL_PENALTY) -> tuple[Solution, Array, list[Attempt]]:
+        """The best penalty downhill from `start`, each image's loss, and all that were tried."""
+        tried: dict[float, Attempt] = {}
 
-        def attempt(place: int) -> tuple[Solution, Array, Array]:
+        def attempt(place: int) -> tuple[Solution, Array]:
             solution = self.solve(PENALTIES[place])
+            tried[solution.penalty] = Attempt.of(*solution[2:], self._classes, self.folds)
             scores = calibrate(solution.held_out, self._classes).scores(solution.held_out)
-            return solution, log_losses(scores, self._classes), scores.argmax(1) == self._classes
+            return solution, log_losses(scores, self._classes)
 
         first = PENALTIES.index(start)
         best = attempt(first)
@@ -81,7 +99,7 @@ class Ridge:
                 best = other
             if best[0].penalty != start:
                 break
-        return best
+        return *best, [tried.pop(best[0].penalty), *tried.values()]
 
     def solve(self, penalty: float) -> Solution:
         from scipy.linalg.blas import strmm
@@ -97,15 +115,18 @@ class Ridge:
 
         units = self._rows.units.repeat(self._rows.per_image)
         order = units.argsort(kind="stable")
-        held_out = np.empty_like(self._targets)
+        step, count = self._rows.per_image, len(self._prior)
+        held_out = np.empty((len(self._classes), self._targets.shape[1]), np.float32)
         constant = 1 / (len(units) * (len(units) + penalty))
         for unit in np.split(order, np.flatnonzero(np.diff(units[order])) + 1):
             columns, targets = root[unit[0] :, unit], self._targets[unit]
-            inverse = columns.T @ columns - constant
+            inverse = np.linalg.inv(columns.T @ columns - constant)[::step]
             # Leaving a unit out makes its own class rarer, which would betray that class.
             drift = targets.sum(axis=0) / max(len(units) - len(unit), 1)
-            held_out[unit] = targets - np.linalg.solve(inverse, duals[unit]) + drift
-        return Solution(penalty, duals, (self._explained + held_out)[:: self._rows.per_image])
+            held_out[unit[::step] // step] = targets[::step] - inverse @ duals[unit] + drift
+        hidden = held_out[:, count:].reshape(len(held_out), -1, count).swapaxes(0, 1)
+        own = self._explained[::step] + held_out[:, :count]
+        return Solution(penalty, duals[:, :count].copy(), own, hidden)
 
     def head(self, solution: Solution) -> Linear:
         weights = np.empty((len(self._prior), len(self._centre)), np.float32)

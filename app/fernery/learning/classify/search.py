@@ -11,6 +11,7 @@ from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError
+from fernery.images.raster import Raster
 from fernery.learning.classify.batched import batch_rows
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.features import Block
@@ -18,11 +19,10 @@ from fernery.learning.classify.folds import balanced_sample
 from fernery.learning.classify.forests import SIFT_SIDE, Layout, Nursery
 from fernery.learning.classify.lessons import Design, Lessons
 from fernery.learning.classify.spec import ClassifierSpec
-from fernery.learning.classify.survey import survey
+from fernery.learning.classify.survey import Survey
 from fernery.learning.classify.trials import Option, Trials
 from fernery.learning.classify.variations import DISTANCE, FRAMING, LIGHT, NONE, VIEWPOINT
 from fernery.learning.descriptor import Descriptor
-from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
 
 _LAYOUTS = (
@@ -50,7 +50,6 @@ _MAX_WEIGHTS = 2**25
 
 
 class Plan(NamedTuple):
-    lessons: Lessons
     design: Design
     copies: int
     canvas: Canvas | None
@@ -59,19 +58,27 @@ class Plan(NamedTuple):
     choice: dict[str, Any]
 
 
-def design_classifier(examples: Examples, spec: ClassifierSpec, progress: Progress) -> Plan:
-    return _Search(examples, spec.seed, progress).plan(spec.grid)
+def design_classifier(
+    lessons: Lessons, survey: Survey, spec: ClassifierSpec, progress: Progress
+) -> Plan:
+    return _Search(lessons, survey, progress).plan(spec.grid)
 
 
 class _Search:
-    def __init__(self, examples: Examples, seed: int, progress: Progress) -> None:
-        rng = np.random.default_rng(seed)
-        self._canvas, self._area = survey(examples, rng)
-        self._lessons = lessons = Lessons(examples, self._canvas, self._canvas.color, seed)
+    def __init__(self, lessons: Lessons, survey: Survey, progress: Progress) -> None:
+        self._lessons, self._survey = lessons, survey
+        self._canvas = canvas = survey.by_area()
+        self._areas = survey.scaled(canvas).prod(axis=1)
+        self._area = int(self._areas.mean())
+        rng = np.random.default_rng(lessons.seed)
+        rng.permutation(len(lessons.classes))  # so that a seed keeps the sample that it had
         sample = _sample(lessons, min(_SAMPLE_IMAGES, _SAMPLE_PIXELS // self._area), rng)
-        lessons.kept = dict(zip(sample.tolist(), thread_map(lessons.image, sample), strict=True))
-        seedbed = [lessons.kept[index] for index in rng.permutation(sample)[:_SEEDBED_IMAGES]]
-        self._nursery = Nursery(seedbed, self._canvas.min_side, seed)
+        images = thread_map(lambda index: lessons.image(index, canvas), sample.tolist())
+        lessons.kept = {
+            (i, canvas): image for i, image in zip(sample.tolist(), images, strict=True)
+        }
+        seedbed = [lessons.kept[i, canvas] for i in rng.permutation(sample)[:_SEEDBED_IMAGES]]
+        self._nursery = Nursery(seedbed, canvas.min_side, lessons.seed)
         rows = min(_TRIAL_ROWS, _TRIAL_PIXELS // self._area)
         copies = int(np.clip(rows // len(sample) - 1, 1, _TRIAL_COPIES))
         self._trials = Trials(lessons, sample, copies, progress)
@@ -80,12 +87,11 @@ class _Search:
         layout = self._layout(grid)
         forest, design = self._forest(layout)
         forest, design = self._quantizers(layout, forest, design)
+        canvas, design = self._sizing(layout, design)
         design, copies = self._copies(layout, design)
 
-        canvas = self._canvas.model_copy(update={"color": "colour" in forest})
-        if layout.grid != (1, 1):  # cells are parts of the frame, so a larger image is a finer one
-            largest = max(image.shape[0] * image.shape[1] for image in self._lessons.kept.values())
-            canvas = canvas.model_copy(update={"max_area": largest})
+        areas = {"min_area": int(self._areas.min()), "max_area": int(self._areas.max())}
+        canvas = canvas.model_copy(update={"color": "colour" in forest} | areas)
         members = [member for block in design.blocks for member in block.posed.members]
         choice = {
             "forest": forest,
@@ -94,17 +100,33 @@ class _Search:
             "pooled_over_scales": layout.any_scale,
             "color": canvas.color,
             "grid": "{}x{}".format(*layout.grid),
+            "zoom": canvas.zoom and round(canvas.zoom, 4),
             "symmetry": _SYMMETRIES[layout.poses],
             "augmentation": design.variation.name,
             "copies": copies,
         }
-        return Plan(self._lessons, design, copies, canvas, self._trials, choice)
+        return Plan(design, copies, canvas, self._trials, choice)
+
+    def _design(self, forest: str, layout: Layout) -> Design:
+        return Design(self._nursery.blocks(forest, layout), self._canvas)
+
+    def _sizing(self, layout: Layout, design: Design) -> tuple[Canvas, Design]:
+        """Cells are parts of the frame, so with them a larger image is a finer one. Without them
+        it is more of the same surface, unless images of several sizes show otherwise."""
+        by_area, by_zoom = self._canvas, self._survey.by_zoom()
+        if layout.grid != (1, 1):
+            return by_area, design
+        if np.array_equal(self._survey.scaled(by_area), self._survey.scaled(by_zoom)):
+            return by_zoom, design
+        options = {canvas: design._replace(canvas=canvas) for canvas in (by_zoom, by_area)}
+        canvas = self._trials.choose("the scale", options)
+        return canvas, options[canvas]
 
     def _layout(self, grid: Size | None) -> Layout:
         layouts = [layout for layout in _LAYOUTS if grid in (None, layout.grid)]
         layouts = layouts or [Layout(2, grid or (1, 1)), Layout(1, grid or (1, 1))]
         forest = "thresholds and colour" if self._canvas.color else "thresholds"
-        options = {layout: Design(self._nursery.blocks(forest, layout)) for layout in layouts}
+        options = {layout: self._design(forest, layout) for layout in layouts}
         return self._trials.choose("the grid", _affordable(options, self._lessons))
 
     def _forest(self, layout: Layout) -> tuple[str, Design]:
@@ -114,7 +136,7 @@ class _Search:
             names += ["thresholds and colour", "thresholds, colour and brightness"]
         else:
             names += ["thresholds and brightness"]
-        options = {name: Design(self._nursery.blocks(name, layout)) for name in names}
+        options = {name: self._design(name, layout) for name in names}
         name = self._trials.choose("the forest", options)
         return name, options[name]
 
@@ -122,7 +144,9 @@ class _Search:
         options = {forest: design}
         if layout.grid == (4, 4) and self._canvas.min_side >= SIFT_SIDE:
             sift = self._nursery.quantizer(layout)
-            options[f"{forest}, with SIFT quantizers"] = Design((*design.blocks, sift))
+            options[f"{forest}, with SIFT quantizers"] = design._replace(
+                blocks=(*design.blocks, sift)
+            )
         name = self._trials.choose("quantizers", options)
         return name, options[name]
 
@@ -139,26 +163,27 @@ class _Search:
 
 
 def choose_grid(
-    examples: Examples, spec: ClassifierSpec, descriptor: Descriptor, progress: Progress
+    lessons: Lessons, spec: ClassifierSpec, descriptor: Descriptor, progress: Progress
 ) -> Plan:
     """For a ridge on the user's own descriptor."""
-    lessons = Lessons(examples, None, descriptor.color, spec.seed)
     sample = _sample(lessons, _SAMPLE_IMAGES, np.random.default_rng(spec.seed))
     trials = Trials(lessons, sample, 0, progress)
     poolings = [spec.pooling_for("ridge")]
-    if spec.method == "auto" and not spec.cells_given and descriptor.reads_pixels:
-        smallest = min(map(lessons.image, sample[::8]), key=lambda image: min(image.shape[:2]))
+    if spec.method == "auto" and not spec.cells_given and not lessons.examples.features:
+        some = (lessons.image(index, None) for index in sample[::8])
+        smallest = min(some, key=lambda image: min(image.shape[:2]))
         finer = [spec.pooling_for("ridge", grid) for grid in _FINER_GRIDS]
         poolings += [pooling for pooling in finer if _fits(Block(descriptor, pooling), smallest)]
     options = {pooling: Design((Block(descriptor, pooling),)) for pooling in poolings}
     pooling = trials.choose("the grid", _affordable(options, lessons))
-    return Plan(lessons, options[pooling], 0, None, trials, pooling.model_dump(mode="json"))
+    return Plan(options[pooling], 0, None, trials, pooling.model_dump(mode="json"))
 
 
-def _fits(block: Block, image: Array) -> bool:
+def _fits(block: Block, image: Raster) -> bool:
     """With room to spare, since other images may be smaller."""
     try:
-        block.vector(image[: len(image) // 2, : image.shape[1] // 2])
+        height, width = image.shape[:2]
+        block.vector(Raster(image.pixels[: height // 2, : width // 2], image.levels))
     except InvalidInputError:
         return False
     return True

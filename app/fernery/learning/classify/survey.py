@@ -1,38 +1,61 @@
-"""A first look at the training images: their depth, colour and size."""
+"""One look at every training image: its levels, colour and size."""
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from fernery.engine.arrays import Array
+from fernery.engine.threads import thread_map
+from fernery.images.levels import Brightness, Levels
 from fernery.learning.classify.canvas import Canvas, Window
+from fernery.learning.classify.familiarity import tint_of
 from fernery.learning.classify.forests import SCALES, SIDE_PER_SCALE
-from fernery.learning.classify.tables import naming
 from fernery.learning.examples import Examples
+from fernery.learning.progress import Progress
 
-_SURVEYED_IMAGES = 64
 _MAX_AREA = 512 * 512
-_LARGEST_TEXTURE = 2**24  # up to here, a larger image is taken as more of the same surface
 
 
-def survey(examples: Examples, rng: np.random.Generator) -> tuple[Canvas, int]:
-    """The canvas for these images, and their usual area on it."""
-    shapes: list[Sequence[int]] = []
-    glimpses = []
-    for index in rng.permutation(len(examples))[:_SURVEYED_IMAGES].tolist():
-        with naming(examples, index):
-            image = examples.read(index, True)
-        step = math.isqrt(image.size // _MAX_AREA) + 1
-        shapes.append(image.shape[:2])
-        glimpses.append(image[::step, ::step].copy())
-    shapes = [shape[:2] for shape in examples.shapes or shapes]
-    side, areas = int(np.median(np.min(shapes, axis=1))), np.prod(shapes, axis=1)
-    largest_scale = float(np.clip(side / SIDE_PER_SCALE, SCALES[1], SCALES[-1]))
-    canvas = Canvas(
-        window=Window.around(glimpses),
-        color=any(image.ndim == 3 and np.ptp(image, axis=2).any() for image in glimpses),
-        refused_below=int(np.clip(np.min(shapes) // 2, 1, 8)),
-        min_side=math.ceil(largest_scale * SIDE_PER_SCALE),
-        max_area=_MAX_AREA if areas.max() > _MAX_AREA else _LARGEST_TEXTURE,
-    )
-    return canvas, max(int(areas.clip(max=_MAX_AREA).mean()), canvas.min_side**2)
+class Survey(NamedTuple):
+    sizes: Array
+    tints: Array
+    levels: Levels | None
+    window: Window | None
+
+    @classmethod
+    def of(cls, examples: Examples, with_levels: bool, progress: Progress) -> Self:
+        def look(index: int) -> tuple[tuple[int, ...], Array, Brightness]:
+            progress(index / len(examples), "reading images")
+            raster = examples.load(index, True)
+            return raster.shape[:2], tint_of(raster), Brightness.of(raster)
+
+        sizes, tints, measured = zip(*thread_map(look, range(len(examples))), strict=True)
+        if not with_levels:
+            return cls(np.array(sizes), np.array(tints), None, None)
+        levels = examples.levels_of(measured)
+        ends = np.array([levels.ends_of(image) for image in measured])
+        window = Window.around(levels, ends, examples.class_indices)
+        return cls(np.array(sizes), np.array(tints), levels, window)
+
+    def by_area(self) -> Canvas:
+        """Each image is shrunk only as far as it must be."""
+        side = int(np.median(self.sizes.min(axis=1)))
+        largest_scale = float(np.clip(side / SIDE_PER_SCALE, SCALES[1], SCALES[-1]))
+        return Canvas(
+            window=self.window,
+            color=bool(self.tints.any()),
+            refused_below=int(np.clip(self.sizes.min() // 2, 1, 8)),
+            min_side=math.ceil(largest_scale * SIDE_PER_SCALE),
+            max_area=_MAX_AREA,
+        )
+
+    def by_zoom(self) -> Canvas:
+        canvas = self.by_area()
+        zoom = min(math.sqrt(_MAX_AREA / self.sizes.prod(axis=1).mean()), 1)
+        if zoom == 1:
+            zoom = max(canvas.min_side / np.median(self.sizes.min(axis=1)), 1)
+        return canvas.model_copy(update={"zoom": float(zoom)})
+
+    def scaled(self, canvas: Canvas) -> Array:
+        return np.array([canvas.scaled(size) for size in self.sizes.tolist()])

@@ -11,7 +11,6 @@ from threadpoolctl import threadpool_limits
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_count, thread_map
 from fernery.errors import InvalidInputError, LimitError
-from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress, silent
 
 MAX_TABLE_VALUES = 2**30
@@ -28,16 +27,6 @@ class Rows(NamedTuple):
     @property
     def per_image(self) -> int:
         return len(self.vectors) // len(self.classes)
-
-
-@contextmanager
-def naming(examples: Examples, index: int) -> Iterator[None]:
-    """Say which of many images is at fault."""
-    try:
-        yield
-    except InvalidInputError as error:
-        name = examples.names[index] if examples.names else f"Image {index}"
-        raise type(error)(f"{name}: {error}", code=error.code) from None
 
 
 @contextmanager

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.learning.classify.folds import assign_folds
 from fernery.learning.classify.lessons import Design, Lessons
-from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge
+from fernery.learning.classify.picks import Attempt, without_luck
+from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge, folds_of
 from fernery.learning.progress import Progress
 
 Option = TypeVar("Option")
@@ -20,17 +20,22 @@ _EXPECTED_TRIALS = 14
 class Trial(NamedTuple):
     penalty: float
     losses: Array
-    right: Array
-    """These two have one entry for each image of the sample."""
+    """One for each image of the sample."""
+    attempts: list[Attempt]
+    """One for each penalty that was tried, the best first."""
 
 
 class Trials:
     def __init__(self, lessons: Lessons, sample: Array, copies: int, progress: Progress) -> None:
-        self._lessons, self._sample, self._copies = lessons, sample, copies
+        self._lessons, self.sample, self._copies = lessons, sample, copies
         self._progress = progress
         self._done: dict[Design, Trial] = {}
-        self.penalty = USUAL_PENALTY
+        self._chosen: Trial | None = None
+
+    @property
+    def penalty(self) -> float:
         """The best for the design that was chosen last."""
+        return self._chosen.penalty if self._chosen else USUAL_PENALTY
 
     def choose(self, subject: str, options: Mapping[Option, Design]) -> Option:
         """The first option that is not clearly worse than the best.
@@ -48,24 +53,23 @@ class Trials:
             return bool(excess.mean() <= excess.std() / np.sqrt(len(excess)) + _NEGLIGIBLE_LOSS)
 
         chosen = next(filter(holds_its_own, trials))
-        self.penalty = trials[chosen].penalty
+        self._chosen = trials[chosen]
         return chosen
 
-    def optimism(self) -> float:
-        """How much the winner's accuracy owes to having been picked on these same images.
-
-        The pick is made again without each tenth of them, and scored on that tenth.
-        """
-        if not self._done:
-            return 0.0
-        losses = np.array([trial.losses for trial in self._done.values()])
-        right = np.array([trial.right for trial in self._done.values()])
-        classes, units = self._lessons.classes[self._sample], self._lessons.units[self._sample]
-        folds = assign_folds(classes, units, 10, np.random.default_rng(0))
-        picks = np.array([losses[:, folds != fold].sum(axis=1).argmin() for fold in range(10)])
-        fairly = right[picks[folds], np.arange(len(folds))].mean()
-        gain = max(right[losses.sum(axis=1).argmin()].mean() - fairly, 0)
-        return float(gain * len(self._sample) / len(self._lessons.classes))
+    def without_luck(self, guesses: Array) -> Array:
+        """The chosen design's guess for every image, less what the search gained by luck."""
+        if self._chosen is None:
+            return guesses
+        sample, guesses = self.sample, guesses.copy()
+        present, classes = np.unique(self._lessons.classes[sample], return_inverse=True)
+        folds = folds_of(classes, self._lessons.units[sample])
+        chosen, *tried = (
+            attempt._replace(guesses=present[attempt.guesses])
+            for trial in (self._chosen, *self._done.values())
+            for attempt in trial.attempts
+        )
+        guesses[sample] = without_luck(guesses[sample], chosen, tried, folds)
+        return guesses
 
     def __len__(self) -> int:
         return len(self._done)
@@ -73,7 +77,7 @@ class Trials:
     def _run(self, subject: str, design: Design) -> Trial:
         if design not in self._done:
             self._progress(min(len(self) / _EXPECTED_TRIALS, 1), f"choosing {subject}")
-            ridge = Ridge(self._lessons.rows(design, self._sample, self._copies))
-            solution, losses, right = ridge.tune(self.penalty)
-            self._done[design] = Trial(solution.penalty, losses, right)
+            ridge = Ridge(self._lessons.rows(design, self.sample, self._copies), hiding=True)
+            solution, losses, attempts = ridge.tune(self.penalty)
+            self._done[design] = Trial(solution.penalty, losses, attempts)
         return self._done[design]

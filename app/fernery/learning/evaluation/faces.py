@@ -10,6 +10,7 @@ from fernery.engine.planes import to_planes
 from fernery.engine.resample import resample
 from fernery.engine.warp import warp
 from fernery.errors import InvalidInputError
+from fernery.images.raster import Raster
 from fernery.learning.examples import Examples, Eyes
 
 SIDE = 64
@@ -40,9 +41,15 @@ def with_aligned_faces(examples: Examples) -> Examples:
             "have none. Give them in the label file.",
             code="invalid_eyes",
         )
+
+    def aligned(index: int, color: bool) -> Raster:
+        raster = examples.load(index, color)
+        return Raster(align_face(raster.pixels, eyes[index]), raster.levels)
+
     return replace(
         examples,
-        read=lambda index, color: align_face(examples.read(index, color), eyes[index]),
+        load=aligned,
+        known_signatures=None,
         known_keys=examples.keys,
         shapes=None,
         stack=None,

@@ -8,8 +8,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt
 
 from fernery.engine.arrays import Array
 from fernery.errors import InvalidInputError
-from fernery.learning.classify.folds import assign_folds, ranks_in_class, units_of, units_per_class
+from fernery.learning.classify.folds import assign_folds, ranks_in_class, units_per_class
 from fernery.learning.classify.spec import spelled
+from fernery.learning.classify.units import Units
 from fernery.learning.examples import Examples
 
 Amount = Annotated[
@@ -31,7 +32,7 @@ class _Protocol(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @abstractmethod
-    def folds(self, examples: Examples, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, examples: Examples, units: Units, rng: np.random.Generator) -> list[Fold]:
         """The folds of one repeat."""
 
 
@@ -40,7 +41,7 @@ class Given(_Protocol):
 
     name: Literal["given"] = "given"
 
-    def folds(self, examples: Examples, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, examples: Examples, units: Units, rng: np.random.Generator) -> list[Fold]:
         held = held_out(examples)
         if not held.any() or held.all():
             raise _refusal(
@@ -58,11 +59,17 @@ class RandomSplits(_Protocol):
     train: Amount = 0.25
     draws: int = Field(10, ge=1, le=1000)
 
-    def folds(self, examples: Examples, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, examples: Examples, units: Units, rng: np.random.Generator) -> list[Fold]:
         everything = np.ones(len(examples), bool)
-        aside = _draw(examples, everything, self.learn, rng)
-        trains = [_draw(examples, ~aside, self.train, rng) for _ in range(self.draws)]
-        return [_fold(aside if self.learn else t, t, ~aside & ~t) for t in trains]
+        aside = _draw(examples, everything, self.learn, _by_specimen(units, rng))
+        folds = []
+        for _ in range(self.draws):
+            # What is left of a specimen that was learned from cannot be tested, so it goes first.
+            order = _by_specimen(units, rng) - _with_specimens(units, aside)
+            train = _draw(examples, ~aside, self.train, order)
+            test = _untouched(examples, units, everything, aside | train)
+            folds.append(_fold(aside if self.learn else train, train, test))
+        return folds
 
 
 class LeaveGroupOut(_Protocol):
@@ -74,7 +81,7 @@ class LeaveGroupOut(_Protocol):
     name: Literal["groups"] = "groups"
     learn: Amount = 0
 
-    def folds(self, examples: Examples, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, examples: Examples, units: Units, rng: np.random.Generator) -> list[Fold]:
         if not examples.groups or None in examples.groups:
             raise _refusal(
                 "Leaving groups out needs a group for every image: use class/group/ folders, or a "
@@ -104,32 +111,34 @@ class DrawnTests(_Protocol):
     learn: Amount | None = Field(None, description="100 a class, or half of the rest if fewer.")
     test: Amount | None = Field(None, description="100 a class, or all that are left if fewer.")
 
-    def folds(self, examples: Examples, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, examples: Examples, units: Units, rng: np.random.Generator) -> list[Fold]:
         pool = held_out(examples)
         if not pool.any():
-            pool = ~_first(examples, np.arange(len(examples), dtype=float), 0.5)
+            half = _first(examples, units.specimens.astype(float), 0.5)
+            pool = _untouched(examples, units, ~pool, half)
         sizes = np.bincount(examples.class_indices[pool], minlength=len(examples.classes))
-        learn = min(_DRAWN, int(sizes.min()) // 2) if self.learn is None else self.learn
-        aside = _draw(examples, pool, learn, rng, sizes)
-        test = _draw(
-            examples, pool & ~aside, self.test or _DRAWN, rng, sizes, exactly=bool(self.test)
-        )
+        fewest = int(sizes[units.proven].min())
+        learn = min(_DRAWN, fewest // 2) if self.learn is None else self.learn
+        demanded = units.proven | (sizes > 0)
+        aside = _draw(examples, pool, learn, _by_specimen(units, rng), sizes, demanded)
+        left, order = _untouched(examples, units, pool, aside), rng.random(len(examples))
+        test = _draw(examples, left, self.test or _DRAWN, order, sizes, demanded & bool(self.test))
         return [_fold(aside if learn else ~pool, ~pool, test)]
 
 
 class KFold(_Protocol):
-    """Stratified, with an image's repeats and group in one fold."""
+    """Stratified, with an image's copies and group in one fold."""
 
     name: Literal["kfold"] = "kfold"
     k: int | None = Field(None, ge=2, le=1000, description="5, or fewer for small classes.")
 
-    def folds(self, examples: Examples, rng: np.random.Generator) -> list[Fold]:
-        units = units_of(examples)
-        sizes = units_per_class(examples.class_indices, units)
-        _require_each(examples, sizes, 2, "different images")
-        count = self.k or min(5, int(sizes.min()))
-        folds = assign_folds(examples.class_indices, units, count, rng)
-        return [_fold(folds != fold, folds != fold, folds == fold) for fold in np.unique(folds)]
+    def folds(self, examples: Examples, units: Units, rng: np.random.Generator) -> list[Fold]:
+        classes = examples.class_indices
+        count = self.k or min(5, int(units_per_class(classes, units.specimens)[units.proven].min()))
+        tested = units.proven[classes]  # a class of one specimen is only ever trained on
+        folds = np.full(len(classes), -1)
+        folds[tested] = assign_folds(classes[tested], units.specimens[tested], count, rng)
+        return [_fold(folds != f, folds != f, folds == f) for f in np.unique(folds[tested])]
 
 
 _name = spelled(
@@ -196,16 +205,39 @@ def _draw(
     examples: Examples,
     pool: Array,
     amount: float,
-    rng: np.random.Generator,
+    order: Array,
     sizes: Array | None = None,
-    exactly: bool = True,
+    demanded: Array | bool = True,
 ) -> Array:
-    if exactly:
-        classes = examples.class_indices
-        there = np.bincount(classes[pool], minlength=len(examples.classes))
-        needed = _counts(amount, np.bincount(classes) if sizes is None else sizes)
-        _require_each(examples, there, needed, "images left to draw from")
-    return _first(examples, np.where(pool, rng.random(len(examples)), np.inf), amount, sizes)
+    """The classes that are `demanded` must have the whole amount."""
+    classes = examples.class_indices
+    there = np.bincount(classes[pool], minlength=len(examples.classes))
+    needed = _counts(amount, np.bincount(classes) if sizes is None else sizes)
+    _require_each(examples, there, needed * demanded, "images left to draw from")
+    return _first(examples, np.where(pool, order, np.inf), amount, sizes)
+
+
+def _by_specimen(units: Units, rng: np.random.Generator) -> Array:
+    """A random order in which a specimen's images come together."""
+    order: Array = rng.random(len(units.specimens))[units.specimens]
+    return order
+
+
+def _with_specimens(units: Units, images: Array) -> Array:
+    return np.isin(units.specimens, units.specimens[images])
+
+
+def _untouched(examples: Examples, units: Units, pool: Array, drawn: Array) -> Array:
+    """The images of a pool whose specimens were not drawn from.
+
+    Where that leaves a class none, it gets the rest of the specimen that was drawn from least.
+    """
+    classes, left = examples.class_indices, pool & ~drawn
+    free: Array = left & ~_with_specimens(units, drawn)
+    for index in np.setdiff1d(classes[left & units.proven[classes]], classes[free]):
+        own = left & (classes == index)
+        free |= own & (units.specimens == np.bincount(units.specimens[own]).argmax())
+    return free
 
 
 def _require_each(examples: Examples, there: Array, needed: Any, what: str) -> None:

@@ -8,7 +8,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from fernery.engine.arrays import Array
+from fernery.learning.classify.estimate import Estimate, Worth
 from fernery.learning.evaluation.spec import EvaluationSpec
+from fernery.learning.labels import own_order
 from fernery.learning.recipe import Recipe
 
 
@@ -39,8 +41,11 @@ class DescriptorResult(BaseModel):
     relearned: bool = Field(description="Learned anew for each repeat, without the test images.")
     length: int
     accuracy: Spread
+    estimate: Estimate | None = Field(
+        None, description="The accuracy with its interval, balanced, and beside always guessing."
+    )
     mean_average_precision: Spread
-    per_class: dict[str, ClassFigures]
+    per_class: dict[Any, ClassFigures]
     confusion: list[list[int]] = Field(description="Rows are true classes; columns, predictions.")
     encode_ms: float = Field(description="The median for one image, without decoding it.")
     learn_seconds: float
@@ -51,13 +56,30 @@ class EvaluationResult(BaseModel):
     method: str
     pooling: dict[str, Any]
     aligned: bool
-    background: str | None
+    background: Any
     repeats: int
     repeats_withheld: int = Field(
-        description="Images kept from training in the first repeat, as a test image equals them."
+        description="Images kept from training in the first repeat, as copies of a test image or "
+        "of its group."
     )
-    classes: list[str]
+    classes: list[Any]
     descriptors: list[DescriptorResult]
+
+    def relabelled(self, originals: dict[str, Any]) -> Self:
+        """With the user's own labels for the classes' texts, and in their order."""
+        order = own_order([originals[name] for name in self.classes])
+        labels = {self.classes[index]: originals[self.classes[index]] for index in order}
+
+        def changes(entry: DescriptorResult) -> dict[str, Any]:
+            return {
+                "estimate": entry.estimate and entry.estimate.relabelled(labels),
+                "per_class": {label: entry.per_class[name] for name, label in labels.items()},
+                "confusion": np.array(entry.confusion)[np.ix_(order, order)].tolist(),
+            }
+
+        entries = [entry.model_copy(update=changes(entry)) for entry in self.descriptors]
+        fields = {"classes": [*labels.values()], "background": labels.get(self.background)}
+        return self.model_copy(update=fields | {"descriptors": entries})
 
 
 def average_precision(relevant: Array, scores: Array) -> float:
@@ -147,7 +169,15 @@ def _descriptor_result(repeats: Sequence[dict[str, Any]]) -> DescriptorResult:
             images=tested,
         )
 
+    estimate, protocol = None, repeats[0]["protocol"]["name"]
+    if worth := repeats[0].get("worth"):  # a part saved by an earlier release has none
+        tests, crossed = confusion.sum(axis=1), protocol not in ("given", "drawn")
+        how = f"the {protocol} protocol, with copies and groups kept together"
+        estimate = Estimate.of(
+            classes, confusion.diagonal(), tests, Worth(*worth), tests, how, crossed
+        )
     return DescriptorResult(
+        estimate=estimate,
         accuracy=spread(accuracies),
         mean_average_precision=spread(precisions),
         per_class={name: figures(index, name) for index, name in enumerate(classes)},

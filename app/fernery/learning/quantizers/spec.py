@@ -118,6 +118,9 @@ class QuantizerSpec(Recipe):
             split += ranked * targets * (1e-4 + images * self.leaves * 2e-9)
         return reading + self._members(examples) * self.leaves * split
 
+    def rough_bins(self, examples: Examples | None) -> int:
+        return self._members(examples) * self.leaves
+
     def part_count(self, examples: Examples | None) -> int:
         members = self._members(examples)
         return min(-(-members * self.leaves // _PART_LEAVES), members)

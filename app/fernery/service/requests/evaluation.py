@@ -1,12 +1,10 @@
 """Comparing descriptors. A part is one descriptor on one repeat."""
 
 import json
+from functools import partial
 
-from fernery.learning import evaluation
-from fernery.learning.evaluation import Contender, EvaluationResult, EvaluationSpec
-from fernery.learning.examples import Examples
+from fernery.learning.evaluation import Comparison, EvaluationResult, EvaluationSpec, summarise
 from fernery.learning.progress import Progress
-from fernery.learning.training import parse_spec
 from fernery.service.inputs import Inputs
 from fernery.service.requests.base import JobRequest, Parts, Plan
 
@@ -18,25 +16,19 @@ class EvaluationRequest(JobRequest, EvaluationSpec):
     test_dataset: str | None = None
 
     def plan(self, inputs: Inputs) -> Plan:
-        given = self._given(inputs)
-        evaluation.check(self, *given)
-        return Plan(evaluation.part_count(self), evaluation.cost(self, *given))
+        comparison = self._comparison(inputs)
+        comparison.check()
+        return Plan(comparison.part_count, comparison.cost())
 
     def run_part(self, inputs: Inputs, part: int, progress: Progress) -> bytes:
-        return json.dumps(evaluation.run_part(self, *self._given(inputs), part, progress)).encode()
+        return json.dumps(self._comparison(inputs).run_part(part, progress)).encode()
 
     def finish(self, inputs: Inputs, parts: Parts, job_id: str) -> EvaluationResult:
-        return evaluation.summarise(self, [*map(json.loads, parts())])
+        return summarise(self, [*map(json.loads, parts())])
 
-    def _given(self, inputs: Inputs) -> tuple[Examples, Examples | None, dict[str, Contender]]:
-        examples = inputs.dataset(self.dataset).labelled.examples
-        test = None
-        if self.test_dataset is not None:
-            test = inputs.dataset(self.test_dataset).labelled.examples
-        return examples, test, {name: _contender(inputs, name) for name in self.names}
-
-
-def _contender(inputs: Inputs, name: str) -> Contender:
-    """One that has seen these images would flatter itself, so it is learned again on each split."""
-    descriptor = inputs.descriptor(name)
-    return parse_spec(descriptor.info["spec"]) if inputs.saw_inputs(name) else descriptor
+    def _comparison(self, inputs: Inputs) -> Comparison:
+        whole = partial(inputs.training_set, labelled=True, testing_too=True)
+        examples = whole(self.dataset)
+        test = None if self.test_dataset is None else whole(self.test_dataset)
+        stored = {name: inputs.descriptor(name) for name in self.names}
+        return inputs.once(Comparison, lambda: Comparison(self, examples, test, stored))

@@ -14,7 +14,6 @@ import orjson
 
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
-from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
 from fernery.formats.outputs import csv_header, csv_row
 from fernery.images.npy import read_array, write_array
@@ -91,8 +90,7 @@ class ExtractionRequest(JobRequest, PoolingOptions):
 
     def _histogram(self, data: Snapshot, descriptor: Descriptor, row: int) -> Array:
         try:
-            array = data.read(row, descriptor.color)
-            return descriptor.pool(Features(array) if data.features else array, self._pooling)
+            return descriptor.pool(data.load(row, descriptor.color), self._pooling)
         except InvalidInputError as error:
             raise type(error)(f"{data.index.names[row]}: {error}", code=error.code) from None
 
