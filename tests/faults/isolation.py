@@ -10,13 +10,15 @@ from functools import cache
 from pathlib import Path
 from shutil import which
 
+from fernery.store.reserve import RESERVE_BYTES
+
 ROOT = Path(__file__).parents[2]
 UNSHARE = "unshare --map-root-user --mount --pid --mount-proc --kill-child"
 
 
 @cache
 def can_isolate():
-    return bool(which("unshare")) and subprocess.call([*UNSHARE.split(), "true"]) == 0
+    return bool(which("unshare")) and subprocess.call([*UNSHARE.split(), "--net", "true"]) == 0
 
 
 def isolated(module, function, *arguments, network=False):
@@ -25,6 +27,13 @@ def isolated(module, function, *arguments, network=False):
     # The first process of a namespace inherits its orphans. A shell waits for them.
     shell = ["sh", "-c", '"$@"; exit', "sh", sys.executable, "-c", call]
     return subprocess.call([*UNSHARE.split(), *["--net"] * network, *shell], cwd=ROOT)
+
+
+def has_reserve(data_dir):
+    try:
+        return (data_dir / "fernery.db-reserve").stat().st_size == RESERVE_BYTES
+    except FileNotFoundError:
+        return False
 
 
 class SmallDisk:

@@ -6,10 +6,9 @@ from itertools import count
 import pytest
 
 from fernery.store.failures import FullError
-from fernery.store.reserve import RESERVE_BYTES
 from tests.api.helpers import ok, refused
-from tests.faults.isolation import SmallDisk, can_isolate, isolated
-from tests.faults.processes import FOREST, QUICK, eventually, parts_done, submit
+from tests.faults.isolation import SmallDisk, can_isolate, has_reserve, isolated
+from tests.faults.processes import FOREST, QUICK, eventually, forest_file, parts_done, submit
 from tests.service.helpers import noise, opened, orphans, png, samples, settings_in, two_classes
 from tests.serving import serve
 
@@ -25,10 +24,6 @@ LARGE = {"large.png": png(noise(0, (2000, 2000)))}
 def try_upload(server, name, files):
     parts = [("files", file) for file in files.items()]
     return server.client.post("/v1/datasets", data={"name": name}, files=parts)
-
-
-def has_reserve(data):
-    return [file.stat().st_size for file in data.glob("*-reserve")] == [RESERVE_BYTES]
 
 
 def fill_to_the_last_page(disk, server):
@@ -84,17 +79,17 @@ def a_smaller_blob_can_replace_a_larger(folder):
             draft.put(b"anything else")
 
 
-def jobs_end_and_the_queue_goes_on(folder):
+def a_job_waits_for_room(folder):
     disk = SmallDisk(folder, SIZE)
-    with serve(disk.folder / "data", job_niceness=0) as server:
+    with serve(disk.folder / "data", job_niceness=0, max_job_attempts=1) as server:
         server.upload("samples", samples())
         job = submit(server, "forest", FOREST)
         eventually(lambda: parts_done(server.log(), job))
         disk.fill()
-        eventually(lambda: "The database failed" in server.log() or "A task failed" in server.log())
+        eventually(lambda: "A task failed" in server.log() or "The database failed" in server.log())
         disk.clear()
-        job = server.wait(job)
-        assert job["status"] == "succeeded" or job["error"]["code"] == "storage_full", job
+        assert server.wait(job)["status"] == "succeeded"
+        assert server.client.get("/v1/descriptors/forest/export").content == forest_file()
         server.run("/v1/descriptors", name="after", dataset="samples", spec=QUICK)
 
 
@@ -104,7 +99,7 @@ def jobs_end_and_the_queue_goes_on(folder):
         delete_frees_space,
         uploads_leave_room_to_delete,
         a_smaller_blob_can_replace_a_larger,
-        jobs_end_and_the_queue_goes_on,
+        a_job_waits_for_room,
     ],
 )
 def test_on_a_full_disk(case, tmp_path):

@@ -11,13 +11,14 @@ from fernery.service.messages import Failure, Ready, Report, Task
 from fernery.service.trainer_handle import TrainerHandle
 from fernery.settings import Settings
 from fernery.store import holds
-from fernery.store.failures import OutageError
+from fernery.store.failures import FullError, OutageError
 from fernery.store.storage import Storage
 
 logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 0.2
-_OUTAGE_SECONDS = 3600
+_WAIT_SECONDS = {OutageError.code: 3600, FullError.code: 60}
+"""How long these failures cost no attempt. A disk may stay full until this very job ends."""
 
 
 class Overseer:
@@ -42,12 +43,14 @@ class Overseer:
     def see_through(self, task: Task) -> bool:
         """Returns false if the worker is stopping, and another must take the task."""
         failure: Failure | None = None
-        failures, saved, patient_until = 0, 0, 0.0
+        failures, saved = 0, 0
+        first_seen: dict[str, float] = {}
         with self.busy:
             while not self._stopping.is_set():
                 try:
                     if (now_saved := self._count_saved(task)) > saved:  # it is getting somewhere
                         failures, saved = min(failures, 1), now_saved
+                        first_seen.clear()
                     if failure and (failure.lasting or failures >= self._max_attempts):
                         self._fail(task, failure, failures)
                         return True
@@ -58,8 +61,8 @@ class Overseer:
                 if failure is None:
                     return not self._stopping.is_set()
                 logger.warning("A task failed: %s", failure.detail, extra={"job": task.job_id})
-                patient_until = patient_until or time.monotonic() + _OUTAGE_SECONDS
-                if failure.code == OutageError.code and time.monotonic() < patient_until:
+                since = first_seen.setdefault(failure.code, time.monotonic())
+                if time.monotonic() - since < _WAIT_SECONDS.get(failure.code, 0):
                     self._stopping.wait(1)
                 else:
                     failures += 1
