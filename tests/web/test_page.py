@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from fernery.samples import sample_archive, sample_files
 from tests.formats.files import images, noise, png, tiff, zipped
+from tests.service.helpers import npz
 from tests.serving import serve
 
 pytestmark = pytest.mark.browser
@@ -179,6 +180,15 @@ def test_a_job_is_still_there_after_a_reload_and_can_be_cancelled(page, server):
     expect(job.get_by_role("progressbar")).to_be_visible()
     press(job, "Cancel")
     expect(job.get_by_role("status")).to_have_text("cancelled")
+
+
+def test_a_result_too_large_for_the_list_is_still_shown(page, server):
+    labels = [f"class {number // 2}" for number in range(200)]
+    server.upload("many", {"a.npz": npz(x=noise(200, 9, 9), y=labels)})
+    server.run("/v1/evaluations", dataset="many", descriptors=["lbp-8-1-riu2"], method="nn-l1")
+    assert server.client.get("/v1/evaluations").json()["items"][0]["result"] is None
+    page.goto(f"{server.url}/#compare")
+    expect(page.locator(".jobs")).to_contain_text("Highest accuracy")
 
 
 def test_the_keyboard_walks_a_tree_as_the_model_file_has_it(page, server):
