@@ -20,7 +20,8 @@ _TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_id
 
 
 def postgres_url(url: URL) -> URL:
-    query = {**_TIMEOUTS, **url.query, "plugin": _PLUGIN}
+    # Without the encoding, a database in SQL_ASCII would give its text as bytes.
+    query = {**_TIMEOUTS, **url.query, "client_encoding": "utf8", "plugin": _PLUGIN}
     return url.set(drivername="postgresql+psycopg", query=query)
 
 
