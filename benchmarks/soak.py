@@ -1,154 +1,126 @@
-"""Uploads, training and encodes through random kills, then a check of all that was acknowledged.
+"""Uploads, jobs, backups and encodes through kills and a full disk, then a check of them all.
 
 python -m benchmarks.soak [--kills 100] [--seed 0]
+
+It runs in Linux namespaces of its own, where it mounts a small disk to fill.
 """
 
 import argparse
-import io
-import itertools
 import random
-import socket
+import sys
 import tempfile
-import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
-import httpx
-import numpy as np
 import psutil
-from PIL import Image
 
-import fernery
+from benchmarks.soak_backups import Backups
+from benchmarks.soak_users import Checker, Users, files_of
+from tests.faults.isolation import SmallDisk, has_reserve, isolated
 from tests.faults.processes import eventually, family, is_alive, kill
-from tests.service.helpers import noise, orphans, png, settings_in
-from tests.serving import PATIENCE, serve
+from tests.service.helpers import orphans, settings_in
+from tests.serving import free_port, serve
 
-SPEC = {"support": 5, "depth": 6, "patches": 10_000, "trees": 96}
-"""Three parts."""
-VICTIMS = ("api", "worker", "trainer", "all")
-MAX_UNFINISHED_JOBS = 3
-
-
-def images_of(number: int) -> list[Any]:
-    return [noise([number, index], (96, 96)) for index in range(6)]
+VICTIMS = ("api", "worker", "trainer", "all", "backup")
+DISK_BYTES = 1 << 30
+FULL_SHARE = 0.2
+"""Of the kills, those that happen on a full disk."""
 
 
-class Users:
-    """Clients that retry with the same Idempotency-Key until they get an answer."""
+class Soak:
+    def __init__(self, folder: Path, running: ExitStack) -> None:
+        (folder / "disk").mkdir()
+        self.disk = SmallDisk(folder / "disk", DISK_BYTES)
+        self.data = self.disk.folder / "data"
+        self._running, self._port = running, free_port()
+        self._start()
+        self.users = Users(self.server.url)
+        self.backups = Backups(self.data, folder, self.users)
+        self.kills, self.fillings = Counter[str](), 0
+        self.processes: list[psutil.Process] = []
 
-    def __init__(self, url: str) -> None:
-        self.client = httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False)
-        self.done = threading.Event()
-        self.kept: list[int] = []
-        self.deleted: list[int] = []
-        self.jobs: dict[int, str] = {}
-        self.encodes = 0
-        self.retries = 0
+    def _start(self) -> None:
+        self.server = self._running.enter_context(serve(self.data, port=self._port, job_niceness=0))
 
-    def call(self, method: str, path: str, **options: Any) -> httpx.Response:
-        deadline = time.monotonic() + PATIENCE
+    def strike(self, victim: str) -> None:
+        """Kill it, if it is running."""
+        children, backup = family(self.server.process), self.backups.process
+        self.processes += children
+        if victim in ("api", "all"):
+            kill(self.server.process, *(children if victim == "all" else ()))
+            eventually(lambda: not any(map(is_alive, children)))
+            self._running.close()
+            self._start()
+        elif victim == "backup" and backup and backup.poll() is None:
+            backup.kill()
+        elif targets := family(self.server.process, victim):
+            kill(*targets)
+        else:
+            return
+        self.kills[victim] += 1
+
+    @contextmanager
+    def full_disk(self) -> Iterator[None]:
+        """At its end, a DELETE must succeed at the first try."""
+        name = f"s{self.fillings}"
+        self.users.upload(name, files_of(self.fillings))
         while True:
+            eventually(lambda: has_reserve(self.data))
+            self.disk.fill()
+            if has_reserve(self.data):  # else a process released it meanwhile, for the filler
+                break
+            self.disk.clear()
+        yield
+        reply = self.server.client.delete(f"/v1/datasets/{name}")
+        assert reply.status_code == 204, reply.text
+        self.disk.clear()
+        self.fillings += 1
+
+    def disturb(self, kills: int, rng: random.Random) -> None:
+        with ThreadPoolExecutor() as pool:
+            works = self.users.upload_and_train, self.users.encode, self.backups.take
+            clients = [pool.submit(work) for work in works]
             try:
-                reply = self.client.request(method, path, **options)
-            except httpx.TransportError:
-                assert time.monotonic() < deadline, "The service did not come back."
-                self.retries += 1
-                time.sleep(0.1)
-                continue
-            assert reply.is_success or (method, reply.status_code) == ("DELETE", 404), reply.text
-            return reply
-
-    def upload_and_train(self) -> None:
-        for number in itertools.count():
-            if self.done.wait(0.2):
-                return
-            files = [("files", (f"{i}.png", png(x))) for i, x in enumerate(images_of(number))]
-            name, key = f"d{number}", {"Idempotency-Key": f"upload {number}"}
-            self.call("POST", "/v1/datasets", data={"name": name}, files=files, headers=key)
-            if self.unfinished_jobs() < MAX_UNFINISHED_JOBS:
-                body = {"name": f"m{number}", "dataset": name, "spec": SPEC}
-                key = {"Idempotency-Key": f"train {number}"}
-                job = self.call("POST", "/v1/descriptors", json=body, headers=key).json()
-                self.jobs[number] = job["id"]
-            if number % 3 == 0:  # perhaps from under its job
-                self.call("DELETE", f"/v1/datasets/{name}")
-            (self.kept if number % 3 else self.deleted).append(number)
-
-    def unfinished_jobs(self) -> int:
-        latest = self.call("GET", "/v1/jobs", params={"limit": 20}).json()["items"]
-        return sum(job["finished_at"] is None for job in latest)
-
-    def encode(self) -> None:
-        image, path = noise(0, (200, 200)), "/v1/descriptors/natural-7x7-d8/codes"
-        expected = fernery.load("natural-7x7-d8").codes(image)
-        while not self.done.wait(0.05):
-            reply = self.call("POST", path, content=png(image))
-            assert np.array_equal(np.load(io.BytesIO(reply.content)), expected)
-            self.encodes += 1
-
-    def listed(self, path: str) -> list[dict[str, Any]]:
-        page = self.call("GET", path).json()
-        items = page["items"]
-        while page["next_cursor"]:
-            page = self.call("GET", path, params={"cursor": page["next_cursor"]}).json()
-            items += page["items"]
-        return items
-
-    def check(self) -> None:
-        """Each object is there once and whole; each model is what the library learns."""
-        assert [d["name"] for d in self.listed("/v1/datasets")] == [f"d{n}" for n in self.kept]
-        for number in self.kept:
-            items = self.listed(f"/v1/datasets/d{number}/items")
-            for item, image in zip(items, images_of(number), strict=True):
-                preview = self.call("GET", f"/v1/datasets/d{number}/items/{item['id']}/preview")
-                assert np.array_equal(Image.open(io.BytesIO(preview.content)), image)
-        assert sorted(job["id"] for job in self.listed("/v1/jobs")) == sorted(self.jobs.values())
-        for number, job_id in self.jobs.items():
-            job = self.call("GET", f"/v1/jobs/{job_id}", params={"wait": PATIENCE - 1}).json()
-            assert job["status"] == "succeeded", job
-            stored = self.call("GET", f"/v1/descriptors/m{number}/export").content
-            assert stored == fernery.train(images_of(number), **SPEC).to_json()
-
-
-def soak(folder: Path, kills: int, seed: int) -> None:
-    rng, tally, seen = random.Random(seed), Counter[str](), list[psutil.Process]()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with ExitStack() as running, ThreadPoolExecutor(2) as pool:
-        server = running.enter_context(serve(folder, port=port, job_niceness=0))
-        users = Users(server.url)
-        clients = [pool.submit(users.upload_and_train), pool.submit(users.encode)]
-        try:
-            while tally.total() < kills and not any(client.done() for client in clients):
-                time.sleep(rng.uniform(0, 6))
-                victim, children = rng.choice(VICTIMS), family(server.process)
-                seen += children
-                if victim in ("api", "all"):
-                    kill(server.process, *(children if victim == "all" else ()))
-                    eventually(lambda children=children: not any(map(is_alive, children)))
-                    running.close()
-                    server = running.enter_context(serve(folder, port=port, job_niceness=0))
-                elif targets := family(server.process, victim):
-                    kill(*targets)
-                else:
-                    continue
-                tally[victim] += 1
-        finally:
-            users.done.set()
+                while self.kills.total() < kills and not any(each.done() for each in clients):
+                    with self.full_disk() if rng.random() < FULL_SHARE else nullcontext():
+                        time.sleep(rng.uniform(0, 6))
+                        self.strike(rng.choice(VICTIMS))
+            finally:
+                self.users.done.set()
         for client in clients:
             client.result()
-        users.check()
-        eventually(lambda: not orphans(settings_in(folder)))
-        seen += family(server.process)
-    assert not any(map(is_alive, seen))
-    print(f"{tally.total()} kills: {dict(sorted(tally.items()))}")
+
+
+def run(folder: str, kills: int, seed: int) -> None:
+    with ExitStack() as running:
+        soak = Soak(Path(folder), running)
+        soak.disturb(kills, random.Random(seed))
+        users = soak.users
+        with serve(Path(folder, "undisturbed"), job_niceness=0) as undisturbed:
+            check = Checker(undisturbed)
+            assert check.datasets(soak.server) == users.kept
+            jobs = check.jobs(soak.server)
+            assert sorted(job["id"] for job in jobs) == sorted(users.jobs.values())
+            if soak.backups.latest:
+                with serve(soak.backups.latest, job_niceness=0) as restored:
+                    check.datasets(restored)
+                    check.jobs(restored)
+        eventually(lambda: not orphans(settings_in(soak.data)))
+        soak.processes += family(soak.server.process)
+    assert not any(map(is_alive, soak.processes))
+
+    models = Counter(job["kind"] for job in jobs)
+    print(f"{soak.kills.total()} kills: {dict(sorted(soak.kills.items()))}")
+    print(f"The disk was full {soak.fillings} times, and refused {users.refusals} calls.")
+    print(f"Backups: {dict(soak.backups.outcomes)}")
+    print(f"Models: {dict(models)}")
     print(
-        f"Checked {len(users.kept)} datasets, {len(users.deleted)} deletions, {len(users.jobs)} "
-        f"jobs with their models and {users.encodes} encodes; {users.retries} calls were retried."
+        f"Checked {len(users.kept)} datasets, {len(users.deleted)} deletions and "
+        f"{users.encodes} encodes; {users.retries} calls were retried."
     )
     print("Nothing was lost, doubled or wrong, and no blob or process was left behind.")
 
@@ -159,7 +131,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        soak(Path(folder), options.kills, options.seed)
+        sys.exit(isolated("benchmarks.soak", "run", folder, options.kills, options.seed))
 
 
 if __name__ == "__main__":
