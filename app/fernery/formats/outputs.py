@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
 
-import imagecodecs
 import numpy as np
 import orjson
-from PIL import Image
 
 from fernery.engine.arrays import Array
 from fernery.engine.members import Border
 from fernery.errors import InvalidInputError
+from fernery.formats.stored_png import stored_png
 from fernery.learning.descriptor import Descriptor
 
 Piece = bytes | memoryview
@@ -94,14 +93,12 @@ def npz(arrays: Mapping[str, Any]) -> Iterator[Piece]:
 
 
 def png(pixels: Array) -> bytes:
-    """Stored, not deflated: codes are close to noise, and deflating takes 20 times as long."""
     if pixels.itemsize > 2:
         raise InvalidInputError(
             "A PNG holds 16 bits, and these codes have more: ask for format=npy.",
             code="format_too_narrow",
         )
-    stored = {"level": 0, "filter": imagecodecs.PNG.FILTER.NONE}
-    return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), **stored))
+    return stored_png(pixels)
 
 
 def as_text(cell: str | None) -> str:
@@ -174,11 +171,7 @@ def _palette() -> bytes:
 def _preview(codes: Codes) -> Iterator[Piece]:
     spare_bits = (codes.bins - 1).bit_length() - 8
     shades = codes.first >> spare_bits if spare_bits >= 0 else codes.first << -spare_bits
-    picture = Image.fromarray(shades.astype(np.uint8, copy=False))
-    picture.putpalette(_palette())
-    file = io.BytesIO()
-    picture.save(file, "PNG", compress_level=0)
-    yield file.getbuffer()
+    yield stored_png(shades.astype(np.uint8, copy=False), _palette())
 
 
 FORMATS = {
