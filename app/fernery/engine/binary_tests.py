@@ -45,18 +45,30 @@ class BinaryTests:
         thresholds: Sequence[float],
     ) -> Self:
         """From one list of (row, column, channel) and one of weights for each test."""
-        width = max(map(len, weights))
-        return cls(
-            np.array([[*row, *[row[0]] * (width - len(row))] for row in taps], np.int32),
-            np.array([[*row, *[0] * (width - len(row))] for row in weights], np.int64),
-            np.array(thresholds, np.float64),
-        )
+        counts = np.array(list(map(len, weights)))
+        flat = np.concatenate(taps), np.concatenate(weights)
+        return cls.from_runs(counts, *flat, np.array(thresholds, np.float64))
+
+    @classmethod
+    def from_runs(cls, counts: Array, taps: Array, weights: Array, thresholds: Array) -> Self:
+        """From every test's taps and weights in a row, and how many of them each test has."""
+        used = np.arange(counts.max()) < counts[:, None]
+        padded_taps = taps[counts.cumsum() - counts, None].repeat(used.shape[1], axis=1)
+        padded_weights = np.zeros(used.shape, weights.dtype)
+        padded_taps[used], padded_weights[used] = taps, weights
+        return cls(padded_taps, padded_weights, thresholds)._packed()
+
+    def _packed(self) -> Self:
+        """In the least memory: a pair test against zero takes six bytes."""
+        weights, thresholds = _shared(self.weights.astype(np.int32)), _shared(self.thresholds)
+        return type(self)(self.taps.astype(np.uint8), weights, thresholds)
 
     def __len__(self) -> int:
         return len(self.thresholds)
 
     def __getitem__(self, indices: Array) -> Self:
-        return type(self)(self.taps[indices], self.weights[indices], self.thresholds[indices])
+        chosen = self.taps[indices], self.weights[indices], self.thresholds[indices]
+        return type(self)(*chosen)._packed()
 
     @cached_property
     def are_pairs(self) -> bool:
@@ -66,3 +78,8 @@ class BinaryTests:
     def are_signs(self) -> bool:
         """Multiplying every pixel by one positive number changes no bit."""
         return not self.thresholds.any()
+
+
+def _shared(rows: Array) -> Array:
+    """Equal rows as one that is repeated without a copy."""
+    return np.broadcast_to(rows[:1].copy(), rows.shape) if (rows == rows[:1]).all() else rows

@@ -108,6 +108,14 @@ def _walk(plan: Array, member: int, rows: int, columns: int, scratch: Array) -> 
 @kernel
 def write_codes(plane: Array, plan: Array, border: int, first: int, last: int, out: Array) -> None:
     """Fill rows `first` to `last` of each code map in `out`."""
+    write_tile(plane, plan, border, first, last, 0, 0, out)
+
+
+@kernel
+def write_tile(
+    plane: Array, plan: Array, border: int, first: int, last: int, down: int, along: int, out: Array
+) -> None:
+    """As `write_codes`, where `out` holds the part of each map from position (down, along) on."""
     memory, start = _scratch(plan)
     scratch, size = memory[start:], out.itemsize
     height, width = len(out) // len(plan), out.shape[1]
@@ -115,7 +123,7 @@ def write_codes(plane: Array, plan: Array, border: int, first: int, last: int, o
         rows = min(BLOCK_ROWS, last - top)
         for left in range(0, width, BLOCK_COLUMNS):
             columns = min(BLOCK_COLUMNS, width - left)
-            _stage(plane, plan, border, top, rows, left, columns, scratch)
+            _stage(plane, plan, border, down + top, rows, along + left, columns, scratch)
             for member in range(len(plan)):
                 _walk(plan, member, rows, columns, scratch)
                 for y in range(rows):

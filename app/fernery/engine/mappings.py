@@ -127,6 +127,11 @@ class Codebook:
         return len(self.words)
 
     @property
+    def data_bytes(self) -> int:
+        count, bits = map(int, self.words.shape)
+        return 4 * (2 + -(-bits // 8) * 256 * count + (1 << bits))
+
+    @property
     def data(self) -> Array:
         """Two sizes, each byte's share of each distance, and a memo of the codes met so far.
 
@@ -136,11 +141,12 @@ class Codebook:
         places = -(-bits // 8)
         words = np.zeros((count, 8 * places), np.int32)
         words[:, :bits] = self.words[:, ::-1]
-        byte_bits = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(np.int32) * WORD_SCALE
-        gaps = byte_bits[:, None] - words.reshape(count, places, 8).swapaxes(0, 1)[:, None]
-        data = np.zeros(2 + places * 256 * count + 2**bits, np.int32)
+        data = np.zeros(self.data_bytes // 4, np.int32)
         data[:2] = count, places
-        data[2 : -(2**bits)] = (gaps**2).sum(axis=-1).reshape(-1)
+        shares = data[2 : -(2**bits)].reshape(places, 256, count)
+        for bit in range(8 * places):
+            levels = (np.arange(256, dtype=np.int32) >> bit % 8 & 1) * WORD_SCALE
+            shares[bit // 8] += (levels[:, None] - words[:, bit]) ** 2
         return data
 
 
