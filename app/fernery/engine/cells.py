@@ -16,6 +16,8 @@ Norm = Literal["l1", "none", "l2", "hellinger"]
 Size = tuple[int, int]
 
 _NO_MASK = np.zeros((0, 0), np.bool_)
+_MOST_SHARED_CELLS = 4
+"""How many times more cells than asked for are worth counting, to read the image only once."""
 
 
 class Axis(NamedTuple):
@@ -78,12 +80,18 @@ class Cells:
         return _edges(lattice, self.image_shape, self.grids, self.size)
 
     def count(self, lattice: Lattice, counter: Counter) -> Array:
-        """Counts of shape (members, cells, bins), from one pass however many grids there are."""
+        """Counts of shape (members, cells, bins), from one pass where the grids allow it."""
         grids, mask = self.edges(lattice), self._mask_on(lattice)
         if len(grids) == 1:
             counts = counter(*grids[0], mask)
             return counts.reshape(len(counts), -1, counts.shape[-1])
         rows, columns = (np.unique(np.concatenate(edges)) for edges in zip(*grids, strict=True))
+        cells = sum((len(down) - 1) * (len(along) - 1) for down, along in grids)
+        if (len(rows) - 1) * (
+            len(columns) - 1
+        ) > _MOST_SHARED_CELLS * cells:  # such as 2000x1 with 1x2000
+            each = (counter(*grid, mask) for grid in grids)
+            return np.concatenate([c.reshape(len(c), -1, c.shape[-1]) for c in each], axis=1)
         finest = counter(rows, columns, mask)
         levels = []
         for row_edges, column_edges in grids:

@@ -1,12 +1,22 @@
 """What every kind of member offers, so that pooling and all that follows are written once."""
 
-from collections.abc import Hashable, Sequence
-from typing import Any, Literal, Protocol
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
 
 from fernery.engine.arrays import Array
-from fernery.engine.cells import Cells, CodeMap, Size
+from fernery.engine.cells import Cells, CodeMap, Lattice, Size
 
 Border = Literal["valid", "reflect", "edge", "wrap"]
+
+
+class CodeTile(NamedTuple):
+    """The same part of every member's code map, from position (top, left) of a lattice."""
+
+    codes: Array
+    """(members, rows, columns)."""
+    top: int
+    left: int
+    lattice: Lattice
 
 
 class Coder(Protocol):
@@ -23,6 +33,9 @@ class Coder(Protocol):
 
     def code_maps(self, image: Array, border: Border) -> Sequence[tuple[int, CodeMap]]:
         """Every map with its member. A member has several if it looks at several lattices."""
+
+    def code_tiles(self, image: Array, border: Border) -> Iterator[CodeTile]:
+        """All of `code_maps`, a part at a time."""
 
     def count(self, image: Array, border: Border, cells: Cells) -> Array:
         """uint32 counts of shape (members, cells, bins)."""

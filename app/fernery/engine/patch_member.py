@@ -1,9 +1,10 @@
 """A tree or a fern of binary tests on a patch of pixels, and the coder that runs it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from fernery.engine.arrays import Array, code_type, read_only
 from fernery.engine.binary_tests import BinaryTests
 from fernery.engine.cells import Axis, Cells, CodeMap, Lattice, Size
 from fernery.engine.mappings import Mapping, relabelling_routine
-from fernery.engine.members import Border
+from fernery.engine.members import Border, CodeTile
 from fernery.engine.planes import to_planes
 from fernery.engine.ranges import to_range, without_padding_bits
 from fernery.engine.resample import resample, scaled_length
@@ -29,6 +30,7 @@ Result = TypeVar("Result")
 
 _BYTE = np.dtype(np.uint8)
 _CODES_A_THREAD = 400_000  # below this, waking a thread costs more than it saves
+_TILE_POSITIONS, _TILE_CODES = 1 << 18, 1 << 22
 
 
 class Source(NamedTuple):
@@ -115,6 +117,20 @@ class PatchCoder:
         _in_bands(blocks.write_codes, plane, plans.whole, border, rows, columns, out)
         lattice = _lattice(self._source, image.shape[:2], border)
         return [(member, CodeMap(codes, lattice)) for member, codes in enumerate(maps)]
+
+    def code_tiles(self, image: Array, border: Border) -> Iterator[CodeTile]:
+        rows, columns = _map_shape(self._source, image.shape[:2], border)
+        lattice, mode = _lattice(self._source, image.shape[:2], border), blocks.BORDERS[border]
+        plane, plans = self._prepare(image)
+        positions = max(1, min(_TILE_POSITIONS, _TILE_CODES // len(self._members)))
+        width = min(columns, max(1, positions // min(rows, BLOCK_ROWS)))
+        height = positions // width
+        for top, left in product(range(0, rows, height), range(0, columns, width)):
+            shape = len(self._members), min(height, rows - top), min(width, columns - left)
+            codes = np.empty(shape, self._code)
+            out = codes.reshape(-1, shape[2])
+            blocks.write_tile(plane, plans.whole, mode, 0, shape[1], top, left, out)
+            yield CodeTile(codes, top, left, lattice)
 
     def count(self, image: Array, border: Border, cells: Cells) -> Array:
         lattice = _lattice(self._source, cells.image_shape, border)

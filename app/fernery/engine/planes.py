@@ -64,6 +64,8 @@ def to_planes(image: Array, color: bool) -> Array:
         return to_grey(image)[None]
     if image.ndim == 2:
         return np.stack([image] * 3)
+    if (planes := image.transpose(2, 0, 1)).flags.c_contiguous:
+        return planes
     planes = np.empty((3, *image.shape[:2]), image.dtype)
     _separate(read_only(image).reshape(-1), *planes.reshape(3, -1))
     return planes

@@ -1,7 +1,7 @@
 """Code maps and counts for quantizers that share one pass over an image's vectors."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,7 +10,7 @@ import numpy as np
 from fernery.engine.arrays import Array, code_type
 from fernery.engine.cells import Cells, CodeMap, Size, count_block
 from fernery.engine.jit import kernel
-from fernery.engine.members import Border
+from fernery.engine.members import Border, CodeTile
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.features import Features, Field, OwnFeatures, Tile
 from fernery.engine.vectors.sift import Sift
@@ -51,6 +51,12 @@ class VectorCoder:
             for member in range(self.members)
             for field, codes in zip(fields, maps, strict=True)
         ]
+
+    def code_tiles(self, image: Array, border: Border) -> Iterator[CodeTile]:
+        for field in self.source.fields(image, border):
+            for tile in field.tiles():
+                codes = self._tile_codes(field, tile, _ALL)
+                yield CodeTile(codes, tile.top, tile.left, field.lattice)
 
     def count(self, image: Array, border: Border, cells: Cells) -> Array:
         needs_places = cells.grids != ((1, 1),) or cells.size or cells.mask is not None
