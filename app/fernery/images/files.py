@@ -25,6 +25,8 @@ from fernery.limits import Limits, too_large
 
 Result = TypeVar("Result")
 
+_PASSED_SHARE = 16  # the frames before the one asked for take time, but are not kept
+
 
 class _Frames(Protocol):
     def __len__(self) -> int: ...
@@ -88,6 +90,11 @@ def decode_raster(
 ) -> Raster:
     format, frames = _open(data, options)
     chosen = frames[_chosen(frame, len(frames))]
+    if (
+        passed := chosen.frames_before * chosen.width * chosen.height // _PASSED_SHARE
+    ) > max_pixels:
+        finding = f"Drawing the animation up to frame {frame} counts as {passed:,} pixels"
+        raise too_large(finding, "max_pixels", max_pixels)
     return _guarded(format, _raster, chosen, color, max_pixels, options)
 
 
@@ -107,7 +114,7 @@ def image_size(
 ) -> tuple[int, int]:
     """The height and width that `decode` would give, from the headers alone."""
     _, frames = _open(data, options)
-    width, height, _, orientation = frames[_chosen(frame, len(frames))]
+    width, height, _, orientation, *_ = frames[_chosen(frame, len(frames))]
     return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
 
 
@@ -165,8 +172,9 @@ def _chosen(frame: int | None, count: int) -> int:
 
 
 def _raster(frame: Frame, color: bool, max_pixels: int, options: ReadOptions) -> Raster:
-    if frame.width * frame.height > max_pixels:
-        size = f"{frame.width * frame.height:,} pixels ({frame.width} x {frame.height})"
+    if frame.held_pixels > max_pixels:
+        frames = f"{frame.frames_held} frames of " if frame.frames_held > 1 else ""
+        size = f"{frame.held_pixels:,} pixels ({frames}{frame.width} x {frame.height})"
         raise too_large(f"The image has {size}", "max_pixels", max_pixels)
     samples, white = frame.read(color or options.bands is not None)
     if options.bands:
