@@ -48,14 +48,31 @@ def png(seed=0):
     return saved(noise(12, 16, seed=seed))
 
 
-def png_of_rows(width, height, depth, colour_type, rows):
+def png_of_chunks(width, height, depth, colour_type, parts):
     def chunk(kind, body):
         return struct.pack(">I", len(body)) + kind + body + zlib.crc32(kind + body).to_bytes(4)
 
     header = struct.pack(">IIBB3x", width, height, depth, colour_type)
-    packed = zlib.compress(rows)
-    parts = [(b"IHDR", header), (b"IDAT", packed[:5]), (b"IDAT", packed[5:]), (b"IEND", b"")]
+    parts = [(b"IHDR", header), *parts, (b"IEND", b"")]
     return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*part) for part in parts)
+
+
+def png_of_rows(width, height, depth, colour_type, rows):
+    packed = zlib.compress(rows)
+    parts = [(b"IDAT", packed[:5]), (b"IDAT", packed[5:])]
+    return png_of_chunks(width, height, depth, colour_type, parts)
+
+
+def animated_png(*frames):
+    """In 16 bits. Each frame is (RGB or RGBA pixels, left, top, disposal, blending)."""
+    parts = [(b"acTL", struct.pack(">II", len(frames), 0))]
+    for index, (pixels, left, top, *ways) in enumerate(frames):
+        place = pixels.shape[1], len(pixels), left, top
+        parts.append((b"fcTL", struct.pack(">5I4xBB", max(2 * index - 1, 0), *place, *ways)))
+        packed = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in pixels))
+        parts.append((b"fdAT", (2 * index).to_bytes(4) + packed) if index else (b"IDAT", packed))
+    height, width, channels = frames[0][0].shape
+    return png_of_chunks(width, height, 16, 2 if channels == 3 else 6, parts)
 
 
 def zipped(files, compression=zipfile.ZIP_DEFLATED):

@@ -9,7 +9,7 @@ from fernery.errors import InvalidInputError
 from fernery.images.files import decode
 from fernery.limits import Limits
 from tests.formats.files import images, noise, read, tarred, written, zipped
-from tests.formats.test_images import EVERY_KIND
+from tests.formats.specimens import EVERY_KIND
 
 LIMITS = Limits(max_pixels=1 << 20, max_file_bytes=1 << 20, max_unpacked_bytes=1 << 22)
 PHOTOS = images("oak/1.png", "elm/2.png")

@@ -1,3 +1,4 @@
+import io
 import sys
 
 import imagecodecs
@@ -10,78 +11,25 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageOps
 
 from fernery.errors import InvalidInputError, TooLargeError, UnsupportedFormatError
-from fernery.images.files import decode, image_size
-from tests.formats.files import noise, npy, png_of_rows, saved, tiff, written
-
-GREY, RGB = noise(20, 24), noise(20, 24, 3)
-GREY16, RGB16 = noise(20, 24, dtype=np.uint16), noise(20, 24, 3, dtype=np.uint16)
-GREY12 = GREY16 >> 4
-FLOATS = (GREY16 / 1000 - 20).astype(np.float32)
-SIGNED = GREY16.view(np.int16)
-BITS = GREY > 127
-PALETTE = noise(256, 3, seed=1)
-SMOOTH = np.asarray(Image.fromarray(noise(3, 4, 3)).resize((64, 48), Image.Resampling.BICUBIC))
+from fernery.images.files import decode, decode_frames, image_size
+from tests.formats.files import animated_png, noise, npy, png_of_rows, saved, tiff, written
+from tests.formats.specimens import (
+    EVERY_KIND,
+    GREY,
+    GREY12,
+    LOSSLESS,
+    LOSSY,
+    RARE_KINDS,
+    RGB,
+    SMOOTH,
+    lossless_ycbcr_jpeg,
+)
 
 
 def luma(image):
     if image.ndim == 2:
         return image
     return ((image.astype(np.int64) @ [299, 587, 114] + 500) // 1000).astype(image.dtype)
-
-
-def with_palette(format):
-    image = Image.fromarray(GREY)
-    image.putpalette(PALETTE.tobytes())
-    return saved(image, format)
-
-
-def as_text(samples):
-    return " ".join(map(str, samples.ravel().astype(int))).encode()
-
-
-LOSSLESS = {
-    "png": (saved(GREY), GREY),
-    "png rgba": (saved(np.dstack([RGB, GREY])), RGB),
-    "png 16": (saved(GREY16), GREY16),
-    "png 16 rgb": (imagecodecs.png_encode(RGB16), RGB16),
-    "png 16 alpha": (imagecodecs.png_encode(RGB16[..., :2].copy()), RGB16[..., 0]),
-    "png palette": (with_palette("PNG"), PALETTE[GREY]),
-    "png 1 bit": (saved(BITS), BITS * np.uint8(255)),
-    "tiff": (tiff(RGB, compression="lzw"), RGB),
-    "tiff planar": (tiff(np.moveaxis(RGB16, 2, 0), photometric="rgb", planarconfig=2), RGB16),
-    "tiff big-endian": (tiff(SIGNED, byteorder=">", compression="zlib"), SIGNED),
-    "tiff float tiles": (tiff(FLOATS, tile=(16, 16)), FLOATS),
-    "tiff min-is-white": (tiff(~GREY16, photometric="miniswhite"), GREY16),
-    "tiff palette": (with_palette("TIFF"), PALETTE[GREY]),
-    "tiff cmyk": (saved(Image.fromarray(RGB).convert("CMYK"), "TIFF"), RGB),
-    "tiff fax": (saved(BITS, "TIFF", compression="group4"), BITS * np.uint8(255)),
-    "bmp": (saved(RGB, "BMP"), RGB),
-    "bmp palette": (with_palette("BMP"), PALETTE[GREY]),
-    "gif": (with_palette("GIF"), PALETTE[GREY]),
-    "webp": (saved(RGB, "WEBP", lossless=True), RGB),
-    "jpeg 2000": (imagecodecs.jpeg2k_encode(RGB16, level=0), RGB16),
-    "pgm": (saved(GREY, "PPM"), GREY),
-    "pgm from Windows": (b"P5\r\n# note\r\n24 20\r\n255\r\n" + GREY.tobytes(), GREY),
-    "pgm as text": (b"P2 24 20 255\n" + as_text(GREY) + b"\n", GREY),
-    "ppm 16": (b"P6 24 20 65535\n" + RGB16.astype(">u2").tobytes(), RGB16),
-    "pbm": (saved(BITS, "PPM"), BITS * np.uint8(255)),
-    "pbm as text": (b"P1 24 20\n" + as_text(~BITS), BITS * np.uint8(255)),
-    "pfm": (saved(FLOATS, "PPM"), FLOATS),
-    "npy": (npy(RGB), RGB),
-    "npy fortran big-endian": (npy(np.asfortranarray(FLOATS.astype(">f4"))), FLOATS),
-}
-LOSSY = {
-    "jpeg": saved(SMOOTH, "JPEG", quality=95),
-    "jpeg progressive": saved(SMOOTH, "JPEG", quality=95, progressive=True),
-    "jpeg cmyk": saved(Image.fromarray(SMOOTH).convert("CMYK"), "JPEG", quality=95),
-    "jpeg from a phone": saved(
-        SMOOTH, "MPO", quality=95, save_all=True, append_images=[Image.new("RGB", (8, 8))]
-    ),
-    "tiff jpeg": tiff(SMOOTH, compression="jpeg"),
-    "webp": saved(SMOOTH, "WEBP", quality=95),
-    "avif": saved(SMOOTH, "AVIF", quality=95, speed=10),
-}
-EVERY_KIND = {**{name: bytes(data) for name, (data, _) in LOSSLESS.items()}, **LOSSY}
 
 
 @pytest.mark.parametrize("kind", LOSSLESS)
@@ -220,3 +168,64 @@ def test_heic_is_read_with_its_extra_and_names_it_without(monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(UnsupportedFormatError, match=r"fernery\[heic\]"):
         decode(data)
+
+
+@pytest.mark.parametrize("kind", RARE_KINDS)
+def test_what_decodes_in_colour_decodes_in_grey(kind):
+    colour, grey = (decode(RARE_KINDS[kind], color=color, frame=0) for color in (True, False))
+    if kind not in ("jpeg 12", "jpeg lossless ycbcr"):  # noise there is outside the RGB cube
+        assert np.abs(luma(colour).astype(float) - grey).max() <= np.ptp(grey) / 200
+    assert grey.shape == image_size(RARE_KINDS[kind], 0) == colour.shape[:2]
+
+
+def test_a_lossless_jpeg_in_ycbcr_is_converted():
+    ycbcr = np.asarray(Image.fromarray(SMOOTH).convert("YCbCr"))
+    data = lossless_ycbcr_jpeg(ycbcr)
+    assert_array_equal(decode(data), ycbcr[..., 0])
+    assert np.abs(decode(data, color=True) - SMOOTH.astype(int)).max() <= 3
+
+
+def test_a_deep_animated_png_keeps_its_depth():
+    first, patch = noise(20, 24, 4, dtype=np.uint16), noise(5, 7, 4, dtype=np.uint16, seed=1)
+    first[..., 3], patch[..., 3] = 65535, [0, 0, 13107, 13107, 65535, 65535, 65535]
+    restore, clear, over = 2, 1, 1
+    data = animated_png(
+        (first, 0, 0, 0, 0),
+        (patch, 3, 2, restore, over),
+        (patch, 0, 0, clear, 0),
+        (patch, 9, 9, 0, 0),
+    )
+    expected = np.stack([first[..., :3]] * 4)
+    share = patch[..., 3:] / 65535
+    expected[1, 2:7, 3:10] = np.rint(share * patch[..., :3] + (1 - share) * first[2:7, 3:10, :3])
+    expected[2, :5, :7] = expected[3, 9:14, 9:16] = patch[..., :3]
+    expected[3, :5, :7] = 0
+    for frame in range(4):
+        assert_array_equal(decode(data, color=True, frame=frame), expected[frame], strict=True)
+
+
+@pytest.mark.parametrize(("mode", "disposal"), [("L", 0), ("P", 0), ("RGB", 1), ("RGBA", 1)])
+@pytest.mark.parametrize("default_image", [False, True])
+def test_an_animated_png_gives_the_frames_that_pillow_shows(mode, disposal, default_image):
+    pixels = np.stack([GREY] * 4)
+    for index, each in enumerate(pixels):
+        each[2 * index : 9, index:11] = 60 * index
+    first, *later = (Image.fromarray(each).convert(mode) for each in pixels)
+    options = {"disposal": disposal, "blend": 1, "default_image": default_image}
+    data = saved(first, save_all=True, append_images=later, **options)
+    assert decode_frames(data, 480)[0] == 4
+    with Image.open(io.BytesIO(data)) as shown:
+        for frame in range(4):
+            shown.seek(frame)
+            assert_array_equal(decode(data, frame=frame), shown.convert("L"))
+
+
+@pytest.mark.parametrize("depth", [8, 10, 12])
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_an_animated_avif_gives_its_frames_at_their_depth(depth, channels):
+    dtype = np.uint8 if depth == 8 else np.uint16
+    frames = noise(3, 20, 24, channels, dtype=dtype, top=2**depth - 1)
+    data = bytes(imagecodecs.avif_encode(frames, level=100, bitspersample=depth, speed=10))
+    expected = np.squeeze(frames[..., :3]) << (8 * frames.itemsize - depth)
+    for frame in (1, 0, 2):
+        assert_array_equal(decode(data, color=True, frame=frame), expected[frame], strict=True)

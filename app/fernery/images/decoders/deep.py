@@ -2,15 +2,18 @@
 
 import io
 import struct
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import imagecodecs
 import numpy as np
 
+from fernery.engine.arrays import Array
 from fernery.errors import UnsupportedFormatError
 from fernery.images.decoders.frame import Frame, Picture, exif_orientation, inks_to_rgb
-from fernery.images.decoders.pillow import open_header
+from fernery.images.decoders.isolation import isolated
+from fernery.images.decoders.pillow import frame_count, open_header, read_frame
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
 _IMAGE_AND_TILE_SIZE = struct.Struct(">8x4I16xHB")
@@ -19,6 +22,18 @@ _AV1_HIGH_DEPTH, _AV1_TWELVE_BITS = 0x40, 0x20
 
 
 def jpeg2000_frames(data: bytes) -> list[Frame]:
+    return isolated(_jpeg2000_frames, data)
+
+
+def avif_frames(data: bytes) -> list[Frame]:
+    return isolated(_avif_frames, data)
+
+
+def heic_frames(data: bytes) -> list[Frame]:
+    return isolated(_heic_frames, data)
+
+
+def _jpeg2000_frames(data: bytes) -> list[Frame]:
     start = data.find(_CODESTREAM)
     if start < 0:
         raise ValueError("it ends early")
@@ -36,21 +51,38 @@ def jpeg2000_frames(data: bytes) -> list[Frame]:
     return [Frame(right - left, bottom - top, read)]
 
 
-def avif_frames(data: bytes) -> list[Frame]:
+def _avif_frames(data: bytes) -> list[Frame]:
     header = open_header("AVIF", data)
     orientation = exif_orientation(header.info.get("exif", b""))  # from its rotation boxes
     flags = data[data.index(b"av1C") + 6]
     white = 255 if not flags & _AV1_HIGH_DEPTH else 4095 if flags & _AV1_TWELVE_BITS else 1023
+    count = frame_count(header, data)
 
-    def read(index: int, _color: bool) -> Picture:
-        return Picture(imagecodecs.avif_decode(data, index=index), white)
+    # Given an `index`, imagecodecs writes the later frames past the end of its array. So Pillow
+    # reads 8-bit animations frame by frame, and a deep one is decoded whole.
+    if count > 1 and white == 255:
+        read, together = partial(read_frame, header), 1
+    else:
+        read, together = (
+            partial(_avif_picture, cache(partial(_avif_stack, data, count)), white),
+            count,
+        )
+    return [
+        Frame(*header.size, partial(read, index), orientation, index, together)
+        for index in range(count)
+    ]
 
-    width, height = header.size
-    count = min(getattr(header, "n_frames", 1), len(data))
-    return [Frame(width, height, partial(read, index), orientation) for index in range(count)]
+
+def _avif_stack(data: bytes, count: int) -> Array:
+    samples = imagecodecs.avif_decode(data)
+    return samples if count > 1 else samples[np.newaxis]
 
 
-def heic_frames(data: bytes) -> list[Frame]:
+def _avif_picture(stack: Callable[[], Array], white: int, index: int, _color: bool) -> Picture:
+    return Picture(stack()[index], white)
+
+
+def _heic_frames(data: bytes) -> list[Frame]:
     try:
         import pillow_heif
     except ImportError:

@@ -9,6 +9,7 @@ import numpy as np
 from fernery.engine.arrays import Array
 
 _ORIENTATION_TAG = 0x0112
+_BAND_PIXELS = 1 << 16
 
 
 class Picture(NamedTuple):
@@ -27,6 +28,14 @@ class Frame(NamedTuple):
     read: Callable[[bool], Picture]
     orientation: int = 1
     """As in EXIF and TIFF, from 1 (upright) to 8."""
+    frames_before: int = 0
+    """Of an animation: how many frames are decoded on the way to this one."""
+    frames_held: int = 1
+    """How many frames of this size are in memory while this one is read."""
+
+    @property
+    def held_pixels(self) -> int:
+        return self.width * self.height * self.frames_held
 
 
 def exif_orientation(exif: bytes) -> int:
@@ -49,7 +58,13 @@ def exif_orientation(exif: bytes) -> int:
 def inks_to_rgb(cmyk: Array, white: int) -> Array:
     """Each colour is the light that its own ink and the black ink let through."""
     rgb = np.empty((*cmyk.shape[:2], 3), cmyk.dtype)
-    past_black = (white - cmyk[..., 3].astype(np.float64)) / white
-    for channel in range(3):
-        rgb[..., channel] = np.rint((white - cmyk[..., channel]) * past_black)
+    for rows in row_bands(cmyk):
+        past_black = (white - cmyk[rows, :, 3:4].astype(np.float64)) / white
+        rgb[rows] = np.rint((white - cmyk[rows, :, :3]) * past_black)
     return rgb
+
+
+def row_bands(image: Array) -> list[slice]:
+    """A few rows at a time, so that arithmetic in floats needs no copy of the whole image."""
+    step = max(1, _BAND_PIXELS // max(1, image.shape[1]))
+    return [slice(top, top + step) for top in range(0, len(image), step)]

@@ -56,7 +56,7 @@ def _packed_bits(body: memoryview, height: int, width: int) -> Array:
 
 
 def _text_bits(body: memoryview, count: int) -> Array:
-    return _binary(re.sub(_COMMENT + rb"|\s+", b"", body), "u1", count) & 1
+    return _binary(re.sub(_COMMENT, b"", body).translate(None, b" \t\n\r\f\v"), "u1", count) & 1
 
 
 def _text(body: memoryview, count: int) -> Array:

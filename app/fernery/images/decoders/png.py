@@ -3,16 +3,17 @@
 import logging
 import struct
 import zlib
+from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import imagecodecs
 import numpy as np
 
 from fernery.engine.arrays import Array
 from fernery.engine.jit import inline, kernel
+from fernery.images.decoders.apng import Animation
 from fernery.images.decoders.frame import Frame, Picture, exif_orientation
-from fernery.images.decoders.pillow import pillow_frames
 
 _CHUNK = struct.Struct(">I4s")
 _HEADER = struct.Struct(">IIBB2xBI")
@@ -23,41 +24,79 @@ _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
+class _Header(NamedTuple):
+    width: int
+    height: int
+    depth: int
+    colour_type: int
+    interlaced: int
+
+
 def png_frames(data: bytes) -> list[Frame]:
-    width, height, depth, colour_type, interlaced, checksum = _HEADER.unpack_from(data, 16)
+    *fields, checksum = _HEADER.unpack_from(data, 16)
     if zlib.crc32(data[12:29]) != checksum:
         raise ValueError("its header has a wrong checksum")
-    chunks = _chunks(data)
-    if b"acTL" in chunks and int.from_bytes(chunks[b"acTL"][0][:4]) > 1:
-        return pillow_frames("PNG", data)
-    if interlaced or depth not in (8, 16) or colour_type not in _CHANNELS:
+    header, first = _Header(*fields), dict[bytes, memoryview]()
+    if not header.width or not header.height:
+        raise ValueError("it has no pixels")
+    stream = bytearray()
+    for kind, body in _chunks(data):
+        if kind == b"IDAT":
+            stream += body
+        elif body and kind in (b"eXIf", b"acTL", b"PLTE", b"tRNS"):
+            first.setdefault(kind, body)
+    orientation = exif_orientation(bytes(first[b"eXIf"])) if b"eXIf" in first else 1
+    if b"acTL" in first and int.from_bytes(first[b"acTL"][:4]) > 1:
+        return _animation_frames(data, header, first, orientation)
+    if header.interlaced or header.depth not in (8, 16) or header.colour_type not in _CHANNELS:
         samples = partial(imagecodecs.png_decode, data)
     else:
-        shape = (height, width, _CHANNELS[colour_type])
-        samples = partial(_plain_samples, chunks[b"IDAT"], shape, depth // 8)
-    orientation = exif_orientation(bytes(chunks[b"eXIf"][0])) if b"eXIf" in chunks else 1
-    return [Frame(width, height, lambda _color: Picture(samples()), orientation)]
+        shape = (header.height, header.width, _CHANNELS[header.colour_type])
+        samples = partial(_plain_samples, stream, shape, header.depth // 8)
+    return [Frame(header.width, header.height, lambda _color: Picture(samples()), orientation)]
 
 
-def _chunks(data: bytes) -> dict[bytes, list[memoryview]]:
-    chunks: dict[bytes, list[memoryview]] = {b"IDAT": []}
+def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     view, at = memoryview(data), 8
     while at + 12 <= len(data):
         size, kind = _CHUNK.unpack_from(data, at)
         if kind == b"IEND":
-            return chunks
-        if size and kind in (b"IDAT", b"eXIf", b"acTL"):
-            chunks.setdefault(kind, []).append(view[at + 8 : at + 8 + size])
+            return
+        yield kind, view[at + 8 : at + 8 + size]
         at += size + 12
     raise ValueError("it ends early")
 
 
-def _plain_samples(parts: list[memoryview], shape: tuple[int, int, int], sample_size: int) -> Array:
+def _animation_frames(
+    data: bytes, header: _Header, first: dict[bytes, memoryview], orientation: int
+) -> list[Frame]:
+    colours = [(kind, bytes(first[kind])) for kind in (b"PLTE", b"tRNS") if kind in first]
+
+    def samples(width: int, height: int, stream: bytes) -> Array:
+        """A frame is a PNG of its own, but for the chunks that all frames share."""
+        own = _HEADER.pack(width, height, *header[2:], 0)[:-4]
+        chunks = [(b"IHDR", own), *colours, (b"IDAT", stream), (b"IEND", b"")]
+        file = data[:8] + b"".join(
+            _CHUNK.pack(len(body), kind) + body + zlib.crc32(kind + body).to_bytes(4)
+            for kind, body in chunks
+        )
+        return np.atleast_3d(imagecodecs.png_decode(file))
+
+    animation = Animation(header.width, header.height, _chunks(data), samples)
+    if len(animation) < int.from_bytes(first[b"acTL"][:4]):
+        raise ValueError("it ends early")
+    return [
+        Frame(header.width, header.height, partial(animation.read, index), orientation, index)
+        for index in range(len(animation))
+    ]
+
+
+def _plain_samples(stream: bytearray, shape: tuple[int, int, int], sample_size: int) -> Array:
     height, width, channels = shape
     pixel_size = channels * sample_size
     row_size = width * pixel_size
     rows = np.empty(height * (row_size + 1), np.uint8)
-    inflated = imagecodecs.deflate_decode(b"".join(parts), out=rows.data)
+    inflated = imagecodecs.deflate_decode(stream, out=rows.data)
     if len(inflated) != rows.size or not _unfilter(rows, height, row_size, pixel_size):
         raise ValueError("its rows do not match its header")
     samples = rows[: height * row_size]
