@@ -1,5 +1,6 @@
 """The commands in a Python that lacks what Windows lacks."""
 
+import shutil
 import subprocess
 import sys
 
@@ -15,6 +16,7 @@ for name in ("fork", "getuid", "killpg", "nice", "pread", "pwrite", "sched_getaf
     vars(os).pop(name, None)
 del signal.SIGKILL
 os.stat_result.st_uid = property(lambda _: 0)
+sys.stdout.reconfigure(encoding="cp1252")
 from fernery.cli import app
 app()
 """
@@ -36,13 +38,14 @@ def test_the_service_says_what_it_needs(command, tmp_path):
 
 @pytest.mark.slow
 def test_the_commands_on_files_work(tmp_path):
+    shutil.copy(TEST / "brick/brick-09.png", tmp_path / "煉瓦.png")
     for command in (
         ("train", TRAIN, "--depth=4", "--output=tree.json"),
         ("encode", "tree.json", TEST, "--output=histograms.csv"),
         ("codes", "tree.json", sample_files("test")[0], "--output=codes.png"),
         ("fit", TRAIN, "--descriptor=lbp-8-2-u2", "--method=lda", "--output=classifier.npz"),
-        ("predict", "classifier.npz", TEST),
+        ("predict", "classifier.npz", "煉瓦.png"),
     ):
         done = run(tmp_path, *command)
         assert done.returncode == 0, done.stderr
-    assert "brick/brick-09.png,brick" in done.stdout
+    assert "煉瓦.png,brick" in done.stdout

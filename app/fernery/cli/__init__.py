@@ -1,5 +1,7 @@
 """The `fernery` command. Each command imports what it needs when run, so `--help` is instant."""
 
+import io
+import sys
 from collections.abc import Callable
 
 import typer
@@ -15,6 +17,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
+
+
+@app.callback()
+def _write_utf8() -> None:
+    # Windows gives redirected output a local code page, in which many names cannot be written.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
 
 
 def _add(panel: str, *commands: Callable[..., None]) -> None:
