@@ -1,8 +1,11 @@
-"""How much an upload may hold. Each limit is checked before the memory is spent."""
+"""How much an upload or a model may hold. Each limit is checked before the memory is spent."""
 
+import os
 from dataclasses import dataclass
 
-from fernery.errors import TooLargeError
+from fernery.errors import LimitError, TooLargeError
+
+MAX_MODEL_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -27,3 +30,17 @@ class Limits:
 
 def too_large(finding: str, limit: str, allowed: int) -> TooLargeError:
     return TooLargeError(f"{finding}; the limit is {allowed:,} (FERNERY_{limit.upper()}).")
+
+
+def check_model_bytes(size: int, way_out: str) -> None:
+    """Refuse to make a model that could not be imported again. The library heeds the setting too.
+
+    One below the default narrows only what may be imported, so that stored models still load.
+    """
+    setting = os.environ.get("FERNERY_MAX_MODEL_BYTES", "")
+    allowed = max(int(setting) if setting.isdecimal() else 0, MAX_MODEL_BYTES)
+    if size > allowed:
+        raise LimitError(
+            f"The model would take about {size:,} bytes; the limit is {allowed:,} "
+            f"(FERNERY_MAX_MODEL_BYTES). {way_out}"
+        )

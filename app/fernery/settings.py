@@ -13,7 +13,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from fernery.limits import Limits
+from fernery.limits import MAX_MODEL_BYTES, Limits
 
 
 def _split_at_commas(value: object) -> object:
@@ -44,7 +44,7 @@ class Settings(BaseSettings):
 
     max_upload_bytes: PositiveInt = 8 << 30
     max_json_bytes: PositiveInt = 1 << 20
-    max_model_bytes: PositiveInt = 256 << 20
+    max_model_bytes: PositiveInt = MAX_MODEL_BYTES
     max_output_bytes: PositiveInt = 1 << 30
     max_extraction_bytes: PositiveInt = 20 << 30
     max_pixels: PositiveInt = Limits.max_pixels

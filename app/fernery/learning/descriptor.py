@@ -1,5 +1,6 @@
 """A descriptor: members that turn an image into code maps, and those into one vector."""
 
+import io
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
@@ -9,11 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self, get_args
 
 import numpy as np
-import orjson
 
 from fernery.engine.arrays import Array, code_type
 from fernery.engine.cells import Axis, CodeMap, Norm, Size, normalise
-from fernery.engine.members import Border, Coder, Member
+from fernery.engine.members import Border, Coder, CodeTile, Member
 from fernery.engine.patch_member import PatchMember
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.coder import Source
@@ -24,10 +24,16 @@ from fernery.images.levels import Levels
 from fernery.images.missing import present_box, touched, without_nan_outside
 from fernery.images.raster import ReadOptions
 from fernery.images.sources import as_features, as_mask, as_raster, holds_features, many
-from fernery.learning.model_file import DescriptorFile, file_fields, implied_levels
+from fernery.learning import long_json
+from fernery.learning.model_file import (
+    LAYOUT,
+    DescriptorFile,
+    file_fields,
+    implied_levels,
+    read_file,
+)
 from fernery.learning.pooling import Pooling, pooling_of
 from fernery.learning.seen import Seen
-from fernery.learning.validation import validated
 
 MAX_LENGTH = 2**30
 _BORDERS = get_args(Border)
@@ -104,6 +110,13 @@ class Descriptor:
         for coder, members in self._groups:
             for place, code_map in coder.code_maps(image, _checked(border)):
                 yield members[place], code_map
+
+    def code_tiles(self, image: Any, border: Border) -> Iterator[tuple[list[int], CodeTile]]:
+        """All of `code_maps` a part at a time, each with the indices of the members in it."""
+        image, _ = self._read(image, None, None)
+        for coder, members in self._groups:
+            for tile in coder.code_tiles(image, _checked(border)):
+                yield members, tile
 
     def histogram(
         self,
@@ -205,22 +218,22 @@ class Descriptor:
         Path(path).write_bytes(self.to_json())
 
     def to_json(self) -> bytes:
-        return orjson.dumps(self._file_fields(), option=orjson.OPT_APPEND_NEWLINE)
+        text = io.BytesIO()
+        text.writelines(long_json.write(self.file_fields()))
+        text.write(b"\n")
+        return text.getvalue()
+
+    def file_fields(self) -> dict[str, Any]:
+        return file_fields(self.members, self.info, self.levels, self.seen)
 
     @classmethod
     def from_json(cls, text: bytes | str) -> Self:
-        return cls.from_file(validated(DescriptorFile.model_validate_json, text, "invalid_model"))
-
-    def to_file(self) -> DescriptorFile:
-        return DescriptorFile.model_validate(self._file_fields() | {"seen": self.seen})
+        data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+        return cls.from_file(read_file(DescriptorFile, LAYOUT, data))
 
     @classmethod
     def from_file(cls, file: DescriptorFile) -> Self:
-        members = [member.to_member() for member in file.members]
-        return cls(members, file.info, file.levels or implied_levels(members), file.seen)
-
-    def _file_fields(self) -> dict[str, Any]:
-        return file_fields(self.members, self.info, self.levels, self.seen)
+        return cls(file.members, file.info, file.levels or implied_levels(file.members), file.seen)
 
     def _no_such(self, member: int) -> NoReturn:
         raise InvalidInputError(

@@ -1,14 +1,27 @@
 """A tree or fern in the model file. Kernels check no bounds, so every index is checked here."""
 
+from array import array
+from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictInt, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictInt,
+    model_validator,
+    with_config,
+)
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
+from fernery.engine.arrays import Array
 from fernery.engine.binary_tests import PAIR_WEIGHTS, BinaryTests
 from fernery.engine.mappings import WORD_SCALE, Circle, CircleLabels, Codebook, Mapping, Table
 from fernery.engine.patch_member import PatchMember, Source, Structure
 from fernery.engine.simd.routines import MAX_SUPPORT
+from fernery.learning.long_json import array_pieces, pack_array, packed, piece_slices
 
 MAX_TREE_DEPTH, MAX_FERN_DEPTH, MAX_CODEBOOK_DEPTH = 16, 32, 24
 MAX_WORDS = 4096
@@ -20,34 +33,59 @@ _Side = Annotated[StrictInt, Field(ge=1, le=MAX_SUPPORT)]
 _Position = Annotated[
     list[Annotated[StrictInt, Field(ge=0, lt=MAX_SUPPORT)]], Field(min_length=2, max_length=3)
 ]
-_Word = list[Annotated[StrictInt, Field(ge=0, le=WORD_SCALE)]]
+_Word = Annotated[list[Annotated[StrictInt, Field(ge=0, le=WORD_SCALE)]], Field(fail_fast=True)]
+_Label = Annotated[StrictInt, Field(ge=0, lt=2**16)]
 
 
-class BinaryTestFile(BaseModel):
+@with_config(extra="forbid")
+class BinaryTestFile(TypedDict, total=False):
     """`a` and `b`, or `taps` and `weights`. A position is [row, column], or with a channel last."""
 
-    model_config = ConfigDict(extra="forbid")
+    a: _Position | None
+    b: _Position | None
+    taps: Annotated[list[_Position], Field(fail_fast=True)] | None
+    weights: Annotated[list[StrictInt], Field(fail_fast=True)] | None
+    threshold: Annotated[float, Field(ge=-1e300, le=1e300, allow_inf_nan=False)]
 
-    a: _Position | None = None
-    b: _Position | None = None
-    taps: list[_Position] | None = None
-    weights: list[StrictInt] | None = None
-    threshold: StrictInt | FiniteFloat = Field(0, ge=-1e300, le=1e300)
 
-    @model_validator(mode="after")
-    def _one_form(self) -> Self:
-        pair, weighted = (self.a, self.b), (self.taps, self.weights)
-        if not ((all(pair) and not any(weighted)) or (all(weighted) and not any(pair))):
-            raise ValueError("a test has a and b, or taps and weights")
-        if self.taps and self.weights:
-            if len(self.taps) != len(self.weights):
-                raise ValueError("a test has one weight for each of its taps")
-            if sum(map(abs, self.weights)) > MAX_WEIGHTS:
-                raise ValueError(f"the weights of a test add up to {MAX_WEIGHTS} at most")
-        return self
+def _pack_tests(pieces: Iterator[list[BinaryTestFile]]) -> BinaryTests:
+    counts, taps, weights, thresholds = array("i"), bytearray(), array("i"), array("d")
+    widest = 0
+    for piece in pieces:
+        for test in piece:
+            own_taps, own_weights = _taps_and_weights(test, len(counts))
+            for tap in own_taps:
+                taps.extend(tap if len(tap) == 3 else (*tap, 0))
+            counts.append(len(own_taps))
+            weights.extend(own_weights)
+            thresholds.append(test.get("threshold", 0))
+        if not piece:
+            raise ValueError("a member has at least one test")
+        widest = max(widest, *counts[-len(piece) :])
+        if len(counts) * widest > MAX_TAPS:
+            raise ValueError(f"a member has {MAX_TAPS} taps at most")
+    positions = np.frombuffer(taps, np.uint8).reshape(-1, 3)
+    return BinaryTests.from_runs(
+        np.array(counts), positions, np.array(weights), np.array(thresholds)
+    )
 
-    def positions(self) -> list[list[int]]:
-        return [[*tap, 0][:3] for tap in self.taps or (self.a, self.b) if tap]
+
+def _taps_and_weights(test: BinaryTestFile, index: int) -> tuple[Any, Any]:
+    a, b, taps, weights = test.get("a"), test.get("b"), test.get("taps"), test.get("weights")
+    if a and b and not (taps or weights):
+        return (a, b), PAIR_WEIGHTS
+    if a or b or not taps or not weights:
+        raise ValueError(f"test {index} needs a and b, or taps and weights")
+    if len(taps) != len(weights):
+        raise ValueError(f"test {index} needs one weight for each of its taps")
+    if sum(map(abs, weights)) > MAX_WEIGHTS:
+        raise ValueError(f"the weights of test {index} may add up to {MAX_WEIGHTS} at most")
+    return taps, weights
+
+
+_Tests = Annotated[BinaryTests, packed(list[BinaryTestFile], _pack_tests)]
+_Table = Annotated[Array, packed(list[_Label], partial(pack_array, np.int32, 2**MAX_FERN_DEPTH))]
+_Words = Annotated[Array, packed(list[_Word], partial(pack_array, np.uint8, MAX_WORDS))]
 
 
 class PatchMemberFile(BaseModel):
@@ -59,10 +97,10 @@ class PatchMemberFile(BaseModel):
     scale: Scale = 1
     color: bool = False
     range: tuple[Literal[0], Literal[1, 255, 65535]] | None = None
-    tests: list[BinaryTestFile]
+    tests: _Tests
     mapping: CircleLabels | None = None
-    table: list[Annotated[StrictInt, Field(ge=0, lt=2**16)]] | None = None
-    codebook: Annotated[list[_Word], Field(min_length=1, max_length=MAX_WORDS)] | None = None
+    table: _Table | None = None
+    codebook: _Words | None = None
 
     @model_validator(mode="after")
     def _tests_fit(self) -> Self:
@@ -74,15 +112,12 @@ class PatchMemberFile(BaseModel):
                 f"a {self.structure} of depth {self.depth} has {expected} tests, "
                 f"not {len(self.tests)}"
             )
-        if expected * max(len(test.taps or ()) for test in self.tests) > MAX_TAPS:
-            raise ValueError(f"a member has {MAX_TAPS} taps at most")
         (height, width), channels = self.support, 3 if self.color else 1
-        for index, test in enumerate(self.tests):
-            for row, column, channel in test.positions():
-                if row >= height or column >= width:
-                    raise ValueError(f"test {index} reads [{row}, {column}], outside the support")
-                if channel >= channels:
-                    raise ValueError(f"test {index} reads channel {channel} of {channels}")
+        for index, tap, axis in np.argwhere(self.tests.taps >= (height, width, channels))[:1]:
+            row, column, channel = self.tests.taps[index, tap]
+            if axis < 2:
+                raise ValueError(f"test {index} reads [{row}, {column}], outside the support")
+            raise ValueError(f"test {index} reads channel {channel} of {channels}")
         return self
 
     @model_validator(mode="after")
@@ -91,31 +126,26 @@ class PatchMemberFile(BaseModel):
             raise ValueError("a member has only one of mapping, table and codebook")
         if self.table is not None and len(self.table) != 2**self.depth:
             raise ValueError(f"the table needs {2**self.depth} entries, one for each code")
-        if self.codebook and self.depth > MAX_CODEBOOK_DEPTH:
+        if self.codebook is not None and self.depth > MAX_CODEBOOK_DEPTH:
             raise ValueError(f"a codebook takes codes of {MAX_CODEBOOK_DEPTH} bits at most")
-        if any(len(word) != self.depth for word in self.codebook or ()):
-            raise ValueError(f"each word of the codebook needs {self.depth} entries")
+        if self.codebook is not None and self.codebook.shape[1:] != (self.depth,):
+            raise ValueError(f"the codebook needs words of {self.depth} entries")
         return self
 
     def to_member(self) -> PatchMember:
-        tests = BinaryTests.padded(
-            [test.positions() for test in self.tests],
-            [test.weights or PAIR_WEIGHTS for test in self.tests],
-            [test.threshold for test in self.tests],
-        )
         source = Source(self.support, self.scale, self.color, self.range and self.range[1])
-        return PatchMember(self.structure, self.depth, tests, source, self._mapping())
+        return PatchMember(self.structure, self.depth, self.tests, source, self._mapping())
 
     def _mapping(self) -> Mapping | None:
-        if self.table:
-            return Table(np.array(self.table, np.int32))
-        if self.codebook:
-            return Codebook(np.array(self.codebook, np.int32))
+        if self.table is not None:
+            return Table(self.table)
+        if self.codebook is not None:
+            return Codebook(self.codebook)
         return self.mapping and Circle(self.mapping, self.depth)
 
     @staticmethod
     def fields_of(member: PatchMember) -> dict[str, Any]:
-        """The member as plain JSON values, without the fields that are at their defaults."""
+        """The member for `long_json.write`, without the fields that are at their defaults."""
         support, scale, color, top = member.source
         fields: dict[str, Any] = {
             "structure": member.structure,
@@ -128,17 +158,22 @@ class PatchMemberFile(BaseModel):
             fields["color"] = True
         if top is not None:
             fields["range"] = [0, top]
-        taps = member.tests.taps[..., : 3 if color else 2].tolist()
-        weights, thresholds = member.tests.weights.tolist(), member.tests.thresholds.tolist()
-        fields["tests"] = list(map(_test_fields, taps, weights, thresholds))
+        fields["tests"] = _test_pieces(member.tests, color)
         match member.mapping:
             case Circle(name):
                 fields["mapping"] = name
             case Table(data):
-                fields["table"] = data.tolist()
+                fields["table"] = array_pieces(data)
             case Codebook(words):
-                fields["codebook"] = words.tolist()
+                fields["codebook"] = array_pieces(words)
         return fields
+
+
+def _test_pieces(tests: BinaryTests, color: bool) -> Iterator[list[dict[str, Any]]]:
+    for rows in piece_slices(tests.taps):
+        taps = tests.taps[rows, :, : 3 if color else 2].tolist()
+        weights, thresholds = tests.weights[rows].tolist(), tests.thresholds[rows].tolist()
+        yield list(map(_test_fields, taps, weights, thresholds))
 
 
 def _test_fields(taps: list[list[int]], weights: list[int], threshold: float) -> dict[str, Any]:

@@ -18,10 +18,20 @@ from fernery.learning.recipe import Recipe
 from fernery.learning.sampling import Draw, Patches, Sampler
 from fernery.learning.supports import Support, support_mask
 from fernery.learning.usage import code_usage
+from fernery.limits import check_model_bytes
 
 _MAX_SAMPLE = 2**31  # pixels in one member's patches
 _PART_SAMPLE, _PART_TREES = 2**27, 32  # the members of a part share one pass over the images
 _FOREST_CANDIDATES, _LARGE_POOL_CANDIDATES, _SEARCHABLE_POOL = 100, 1000, 4000
+_PAIR = 2, '{"a":"b":"threshold":},'
+_WRITTEN_TESTS = {
+    "pair": _PAIR,
+    "center": _PAIR,
+    "trio": (3, '{"taps":[],"weights":[1,1,-2],"threshold":},'),
+    "filter": (6, '{"taps":[],"weights":[-15,-3,-3,-3,-3,-3],"threshold":},'),
+}
+"""Of each family: its taps, and a test's text without positions or threshold."""
+_LONGEST_NUMBER, _MEMBER_OVERHEAD, _FILE_OVERHEAD = 24, 256, 1 << 20
 
 
 class PatchSpec(Recipe):
@@ -66,13 +76,17 @@ class PatchSpec(Recipe):
         height, width = (round(s * max(self.scales)) for s in support_mask(self.support).shape)
         return height, width
 
+    def check(self, examples: Examples | None) -> None:
+        check_model_bytes(self._file_bytes, "Use fewer trees, or a lower depth.")
+        super().check(examples)
+
     def cost(self, examples: Examples | None) -> float:
         pixels = self._patch_pixels
         candidates = self._candidates(pixels * (pixels - 1) // 2) or pixels**2 // 2
         per_test = 2e-11 if self.tests in ("pair", "center") else 5e-10
         growing = self.patches * self.depth * (candidates * per_test + pixels * 1e-10)
         choosing = min(2**self.depth, self.patches) * candidates * 1e-8
-        storing = (2**self.depth if self.structure == "tree" else self.depth) * 3e-5
+        storing = self._test_count * 1e-5
         return self._members * ((growing + choosing) * self.needs_data + storing)
 
     def rough_bins(self, examples: Examples | None) -> int:
@@ -127,6 +141,19 @@ class PatchSpec(Recipe):
         if self._members > len(set(self.scales)):  # a full search would grow one tree many times
             return min(_FOREST_CANDIDATES, -(-pool_size // 3))
         return _LARGE_POOL_CANDIDATES if pool_size > _SEARCHABLE_POOL else None
+
+    @property
+    def _test_count(self) -> int:
+        return 1 << self.depth if self.structure == "tree" else self.depth
+
+    @property
+    def _file_bytes(self) -> int:
+        """No less than the model file takes."""
+        digits = len(str(max(support_mask(self.support).shape) - 1))
+        position = len("[,],") + 2 * digits + len(",0") * self.color
+        taps, form = _WRITTEN_TESTS[self.tests]
+        test = len(form) + taps * position + (_LONGEST_NUMBER if self.thresholds else 1)
+        return _FILE_OVERHEAD + self._members * (_MEMBER_OVERHEAD + self._test_count * test)
 
     @property
     def _members(self) -> int:

@@ -1,12 +1,18 @@
 """A classifier's file: an uncompressed .npz of plain arrays, with `classifier.json` beside them."""
 
 import io
+import struct
 import zipfile
+import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from itertools import chain, islice
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
 
 from fernery.engine.arrays import Array
 from fernery.engine.distances import Metric
@@ -14,17 +20,22 @@ from fernery.engine.patch_member import PatchMember
 from fernery.engine.symmetry import Poses
 from fernery.errors import InvalidInputError
 from fernery.images.levels import Levels
+from fernery.images.npy import read_header
+from fernery.learning import long_json
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.familiarity import SKETCH, Colors, Distances, Familiarity, Norms
 from fernery.learning.classify.features import Block, Extractor, View
 from fernery.learning.classify.heads import Head, Linear, Nearest
 from fernery.learning.descriptor import Descriptor
-from fernery.learning.model_file import DescriptorFile
+from fernery.learning.model_file import LAYOUT, MAX_MEMBERS, DescriptorFile, Info, read_file
 from fernery.learning.patch_file import Scale
 from fernery.learning.pooling import Pooling
-from fernery.learning.validation import validated
 
 _HEADER = "classifier.json"
+_LAYOUT: long_json.Layout = {"blocks": [{"descriptor": LAYOUT}]}
+_MOST_BLOCKS = 16
+_ENTRY = struct.Struct("<26xHH")  # a zip entry's header ends in the lengths of its name and extras
+_ZIP64_BYTES, _PADDING_FIELD, _ALIGNMENT, _ARRAY_HEADER_BYTES = 20, 0x4646, 64, 512
 _FIRST_SKETCH = 512  # of format 1
 _LARGEST = 1e15  # sums of products of such values stay finite in float32
 _Label = bool | int | float | str
@@ -70,22 +81,33 @@ class _BlockFile(BaseModel):
         on_grid = self.pooling == Pooling(grid=self.pooling.grid, norm="hellinger")
         _require(block.is_plain or (on_grid and len({m.bins for m in members}) == 1), "pooling")
         _require(square or (self.poses == 1 and not self.scales), "poses")
+        _require(len(members) * self.poses * (len(self.scales) or 1) <= MAX_MEMBERS, "scales")
         return block
+
+
+_Blocks = Annotated[list[_BlockFile], Field(min_length=1, max_length=_MOST_BLOCKS, fail_fast=True)]
+
+
+def _join_blocks(pieces: Iterator[list[_BlockFile]]) -> list[_BlockFile]:
+    blocks = list(islice(chain.from_iterable(pieces), _MOST_BLOCKS + 1))
+    if len(blocks) > _MOST_BLOCKS:
+        raise ValueError(f"List should have at most {_MOST_BLOCKS} items")
+    return blocks
 
 
 class _Header(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: Literal[1, 2]
-    classes: list[str] = Field(min_length=2)
-    labels: list[_Label]
+    classes: list[str] = Field(min_length=2, fail_fast=True)
+    labels: list[_Label] = Field(fail_fast=True)
     canvas: Canvas | None
     levels: Levels | None = None
-    blocks: list[_BlockFile] = Field(min_length=1, max_length=16)
+    blocks: Annotated[list[_BlockFile], long_json.packed(_Blocks, _join_blocks)]
     metric: Metric | None
-    files: list[str]
+    files: list[str] = Field(fail_fast=True)
     reject_below: float | None = Field(ge=0, le=1)
-    info: dict[str, JsonValue]
+    info: Info
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -100,40 +122,60 @@ class _Header(BaseModel):
 
 
 def write_parts(parts: Parts) -> bytes:
-    header = _Header(
-        format=2 if isinstance(parts.familiarity, Familiarity) else 1,
-        classes=parts.names,
-        labels=[label if isinstance(label, _Label) else str(label) for label in parts.labels],
-        canvas=parts.extractor.canvas,
-        blocks=[
-            _BlockFile(
-                descriptor=block.descriptor.to_file(),
-                **{name: getattr(block, name) for name in list(_BlockFile.model_fields)[1:]},
-            )
-            for block in parts.extractor.blocks
-        ],
-        metric=parts.head.metric if isinstance(parts.head, Nearest) else None,
-        files=parts.files,
-        reject_below=parts.reject_below,
-        info=parts.info,
-    )
+    canvas = parts.extractor.canvas
+    header = {
+        "format": 2 if isinstance(parts.familiarity, Familiarity) else 1,
+        "classes": parts.names,
+        # pydantic writes whole numbers of any size, and orjson does not.
+        "labels": orjson.Fragment(
+            to_json([label if isinstance(label, _Label) else str(label) for label in parts.labels])
+        ),
+        "canvas": canvas and canvas.model_dump(exclude_unset=True),
+        "blocks": map(_block_fields, parts.extractor.blocks),
+        "metric": parts.head.metric if isinstance(parts.head, Nearest) else None,
+        "files": parts.files,
+        "reject_below": parts.reject_below,
+        "info": orjson.Fragment(to_json(parts.info, inf_nan_mode="null")),
+    }
     if (levels := parts.extractor.levels) and levels.recorded:
-        header.levels = Levels(**dict(levels))
+        header["levels"] = levels.model_dump()
     arrays = parts.head._asdict() | parts.familiarity._asdict()
     arrays |= parts.colors._asdict() if parts.colors else {}
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:  # a ZipInfo has a fixed date, so files repeat
-        archive.writestr(zipfile.ZipInfo(_HEADER), header.model_dump_json(exclude_unset=True))
+        with archive.open(zipfile.ZipInfo(_HEADER), "w", force_zip64=True) as member:
+            member.writelines(long_json.write(header))
         for name, array in arrays.items():
             if isinstance(array, np.ndarray):
-                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                entry = _aligned_entry(f"{name}.npy", file.tell())
+                with archive.open(entry, "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
     return file.getvalue()
 
 
+def _block_fields(block: Block) -> dict[str, Any]:
+    return {
+        "descriptor": block.descriptor.file_fields(),
+        "pooling": block.pooling.model_dump(exclude_unset=True),
+        "view": block.view,
+        "poses": block.poses,
+        "scales": list(map(float, block.scales)),
+        "overlap": float(block.overlap),
+        "weight": float(block.weight),
+    }
+
+
+def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:
+    """Padded so that its array can be used where it lies in the file's bytes."""
+    entry = zipfile.ZipInfo(name)
+    padding = -(offset + _ENTRY.size + len(name) + _ZIP64_BYTES + 4) % _ALIGNMENT
+    entry.extra = struct.pack("<HH", _PADDING_FIELD, padding) + bytes(padding)
+    return entry
+
+
 def read_parts(data: bytes) -> Parts:
     text, arrays = _unpack(data)
-    header = validated(_Header.model_validate_json, text, "invalid_model")
+    header = read_file(_Header, _LAYOUT, text)
     blocks = tuple(block.to_block() for block in header.blocks)
     count, images = len(header.classes), len(header.files)
 
@@ -196,15 +238,29 @@ def read_parts(data: bytes) -> Parts:
 def _unpack(data: bytes) -> tuple[bytes, dict[str, Array]]:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > len(data):
+            entries = archive.infolist()
+            is_stored = all(entry.compress_type == zipfile.ZIP_STORED for entry in entries)
+            if not is_stored or sum(entry.file_size for entry in entries) > len(data):
                 raise ValueError("it is compressed")
-            names = (name for name in archive.namelist() if name.endswith(".npy"))
-            arrays = {name: np.lib.format.read_array(archive.open(name)) for name in names}
+            arrays = {e.filename: _array(data, e) for e in entries if e.filename.endswith(".npy")}
             return archive.read(_HEADER), arrays
     except Exception as error:  # zipfile and numpy raise many kinds on a damaged file
         raise InvalidInputError(
             f"This is not a classifier file as Fernery exports it: {error}.", code="invalid_model"
         ) from None
+
+
+def _array(data: bytes, entry: zipfile.ZipInfo) -> Array:
+    """A view of `data`, unless it is not aligned there."""
+    at = entry.header_offset
+    start = at + _ENTRY.size + sum(_ENTRY.unpack_from(data, at))
+    content = memoryview(data)[start : start + entry.file_size]
+    if zlib.crc32(content) != entry.CRC:
+        raise ValueError(f"{entry.filename} has a wrong checksum")
+    header = read_header(bytes(content[:_ARRAY_HEADER_BYTES]))
+    if header.offset + header.nbytes > len(content):
+        raise ValueError(f"{entry.filename} is cut off")
+    return header._replace(offset=start + header.offset).view(data)
 
 
 def _require(sound: Any, part: str) -> None:

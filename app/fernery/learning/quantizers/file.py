@@ -1,19 +1,24 @@
 """Quantizers in the model file. Kernels check no bounds, so every index is checked here."""
 
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
+from fernery.engine.arrays import Array
 from fernery.engine.vectors.coder import Source
 from fernery.engine.vectors.features import LARGEST, MAX_WIDTH, OwnFeatures
 from fernery.engine.vectors.members import VectorTree, Vocabulary
 from fernery.engine.vectors.sift import Sift
+from fernery.learning.long_json import array_pieces, pack_array, packed
 
 MAX_LEAVES, MAX_CENTERS = 1024, 16_384
 
 _Index = Annotated[StrictInt, Field(ge=0)]
 _Value = Annotated[float, Field(ge=-2 * LARGEST, le=2 * LARGEST, strict=True)]
+_Center = Annotated[list[_Value], Field(fail_fast=True)]
+_Centers = Annotated[Array, packed(list[_Center], partial(pack_array, np.float32, MAX_CENTERS))]
 
 
 class SourceFile(BaseModel):
@@ -21,7 +26,7 @@ class SourceFile(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    patch: list[StrictInt] | None = None
+    patch: Annotated[list[StrictInt], Field(fail_fast=True)] | None = None
     step: StrictInt | None = None
     width: Annotated[StrictInt, Field(ge=1, le=MAX_WIDTH)] | None = None
 
@@ -42,8 +47,8 @@ class VectorTreeFile(BaseModel):
     structure: Literal["vector_tree"]
     source: SourceFile
     leaves: list[_Index] = Field(min_length=1, max_length=MAX_LEAVES - 1)
-    dimensions: list[_Index]
-    thresholds: list[_Value]
+    dimensions: list[_Index] = Field(max_length=MAX_LEAVES - 1)
+    thresholds: list[_Value] = Field(max_length=MAX_LEAVES - 1)
 
     @model_validator(mode="after")
     def _splits_fit(self) -> Self:
@@ -80,23 +85,24 @@ class VocabularyFile(BaseModel):
 
     structure: Literal["kmeans"]
     source: SourceFile
-    centers: list[list[_Value]] = Field(min_length=2, max_length=MAX_CENTERS)
+    centers: _Centers
 
     @model_validator(mode="after")
     def _centers_fit(self) -> Self:
         width = self.source.to_source().width
-        if any(len(center) != width for center in self.centers):
+        if len(self.centers) < 2:
+            raise ValueError("there are at least 2 centers")
+        if self.centers.shape[1] != width:
             raise ValueError(f"each center needs {width} values")
         return self
 
     def to_member(self) -> Vocabulary:
-        centers = np.array(self.centers, np.float32)
-        return Vocabulary(self.source.to_source(), centers)
+        return Vocabulary(self.source.to_source(), self.centers)
 
     @staticmethod
     def fields_of(member: Vocabulary) -> dict[str, Any]:
         source = _source_fields(member.source)
-        return {"structure": "kmeans", "source": source, "centers": member.centers.tolist()}
+        return {"structure": "kmeans", "source": source, "centers": array_pieces(member.centers)}
 
 
 def _source_fields(source: Source) -> dict[str, Any]:
