@@ -1,6 +1,10 @@
 """Small image sets whose classes differ in one known way."""
 
+import io
+
 import numpy as np
+from PIL import Image
+from skimage import data
 
 from fernery.images.files import decode
 from fernery.samples import sample_files
@@ -34,3 +38,19 @@ def samples(split):
     """The bundled textures, cut to 64x64."""
     paths = sample_files(split)
     return [decode(p.read_bytes())[:64, :64] for p in paths], [p.parent.name for p in paths]
+
+
+def crops(each, side=64, seed=0):
+    """Crops of brick, grass and gravel. Odd seeds take the lower halves of the pictures."""
+    rng, images = np.random.default_rng(seed), []
+    for picture in (data.brick(), data.grass(), data.gravel()):
+        half = picture[256:] if seed % 2 else picture[:256]
+        for top, left in rng.integers((256 - side, 512 - side), size=(each, 2)):
+            images.append(half[top : top + side, left : left + side])
+    return images, np.repeat(["brick", "grass", "gravel"], each)
+
+
+def recompressed(image, quality=75):
+    file = io.BytesIO()
+    Image.fromarray(np.ascontiguousarray(image)).save(file, "JPEG", quality=quality)
+    return np.asarray(Image.open(file))

@@ -1,6 +1,7 @@
 """Whether two images that roughly line up show the same fine detail."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ _SIDE, _BLOCK = 128, 16
 _STEPS = 5
 _OF_SMALLER, _OF_LARGER = 0.8, 0.5  # the shares of their areas that two copies have in common
 _FAINT = 1 / 200  # of an image's range: compression replaces detail that is fainter
-_COHERENT = 0.58
+_COHERENT, _COHERENT_FINE = 0.52, 0.35
 
 
 def shrunk(grey: Array, scale: float) -> Array:
@@ -53,7 +54,7 @@ def same_detail(one: Array, other: Array, matrix: Array, sides: tuple[int, int])
     places = _refined(first, second, matrix, grid[:, clear], blur) @ grid
     inside = _within(places, second, 0)
     moved = map_coordinates(second, places, order=3, mode="nearest").reshape(first.shape)
-    return _coherence(first, moved, inside.reshape(first.shape)) > _COHERENT
+    return _agree(first, moved, inside.reshape(first.shape))
 
 
 def _within(places: Array, plane: Array, margin: float) -> Array:
@@ -80,10 +81,11 @@ def _refined(first: Array, second: Array, matrix: Array, points: Array, blur: fl
     return matrix
 
 
-def _coherence(first: Array, second: Array, inside: Array) -> float:
-    """How alike the phases of the middle frequencies are, in three blocks of four at least.
+def _agree(first: Array, second: Array, inside: Array) -> bool:
+    """Whether the phases of the middle frequencies are alike, in three blocks of four at least.
 
-    Every frequency counts equally, so a shared stripe or outline cannot pass for shared detail.
+    Every frequency counts equally, so shared stripes cannot pass for shared detail. Sharp outlines
+    have every frequency, so what is left without them must agree too.
     """
     side = min(_BLOCK, min(first.shape) // 2)
     step = side if min(first.shape) >= 4 * side else max(side // 4, 1)
@@ -94,18 +96,36 @@ def _coherence(first: Array, second: Array, inside: Array) -> float:
 
     whole = blocks(inside).all(axis=(1, 2))
     if not whole.any():
-        return 0.0
+        return False
     taper = np.hanning(side + 2)[1:-1]
     window = np.outer(taper, taper)
     frequencies = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
     band = (frequencies > 0.06) & (frequencies < 0.34)
-    spectra, strengths = [], []
-    for plane in (first, second):
+
+    def spectrum(plane: Array) -> Array:
         cut = blocks(plane)[whole]
-        spectra.append(np.fft.rfft2((cut - cut.mean(axis=(1, 2), keepdims=True)) * window)[:, band])
-        unit = np.linalg.norm(window) * (np.ptp(plane) or 1)
-        strengths.append(np.median(abs(spectra[-1]), axis=1) / unit)
-    strength = np.minimum(*strengths)
-    counted = strength >= min(_FAINT, np.quantile(strength, 0.75))
-    products = (spectra[0] * spectra[1].conj())[counted]
-    return float(np.quantile(np.cos(np.angle(products)).mean(axis=1), 0.25))
+        return np.fft.rfft2((cut - cut.mean(axis=(1, 2), keepdims=True)) * window)[:, band]
+
+    def strength(plane: Array, spectrum: Array) -> Any:
+        return np.median(abs(spectrum), axis=1) / (np.linalg.norm(window) * (np.ptp(plane) or 1))
+
+    def coherence(ours: Array, theirs: Array) -> float:
+        agreement = np.cos(np.angle(ours * theirs.conj())[counted]).mean(axis=1)
+        return float(np.quantile(agreement, 0.25))
+
+    spectra = spectrum(first), spectrum(second)
+    weaker = np.minimum(*map(strength, (first, second), spectra))
+    counted = weaker >= min(_FAINT, np.quantile(weaker, 0.75))
+    if coherence(*spectra) <= _COHERENT:
+        return False
+    return coherence(spectrum(_fine(first)), spectrum(_fine(second))) > _COHERENT_FINE
+
+
+def _fine(plane: Array) -> Array:
+    """What a median, which follows outlines, leaves out. The few large values are cut off."""
+    smooth = np.pad(plane, 2, "edge")
+    for axis in (0, 1):
+        smooth = np.sort(np.lib.stride_tricks.sliding_window_view(smooth, 5, axis))[..., 2]
+    limit = 3 * abs(fine := plane - smooth).mean()
+    limited: Array = fine.clip(-limit, limit)
+    return limited

@@ -116,11 +116,9 @@ class Levels(BaseModel):
         by_type = theirs and ours and math.isclose(white / theirs, self.white / ours)
         if by_type and black == self.black == 0 and (white == theirs or not self.certain):
             return pixels
-        if (black, white) != own:
-            return _rescaled(pixels, (black, white), own, self.type)
-        if theirs and ours and image.type != self.type:
-            return pixels.astype(self.type)  # the same numbers, in a type of another range
-        return clipped(pixels, own) if self.certain else pixels
+        if (black, white) == own and (image.type == self.type or not (ours or self.recorded)):
+            return clipped(pixels, own) if self.certain else pixels
+        return _rescaled(pixels, (black, white), own, self.type)
 
     def conformed(self, raster: Raster) -> Raster:
         """As `read`, with the levels that the result is known to have."""
@@ -196,10 +194,10 @@ class Levels(BaseModel):
         if image.type != self.type and self.recorded:
             return image.peak >= dimmest / 4
         if self.type == "float":
-            return image.most > _OVERSHOOT or image.peak >= dimmest / 16
+            return self.white == 1 or image.most > _OVERSHOOT or image.peak >= dimmest / 16
         # A dark frame is faint noise on a pedestal, where 8-bit data spans most of 0 to 255.
         eight_bits = 64 <= image.most <= 255 and image.low < image.high / 2
-        return not eight_bits or image.peak >= dimmest / 32
+        return not eight_bits or image.peak >= dimmest / 64
 
     def _fills_its_type(self, image: Brightness, white: int) -> bool:
         """Whether an image of another type than ours can be taken to have that type's range."""

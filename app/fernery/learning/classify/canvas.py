@@ -19,6 +19,7 @@ from fernery.images.levels import Levels, usual_white
 _HEADROOM = 0.1  # for levels that the training images do not reach
 _WIDE_RATIO = 6  # between the window and a dim class, which would get too few of its 8 bits
 _BAND_PIXELS = 1 << 20
+_MOST_TILES = 1024
 
 
 class Window(BaseModel):
@@ -93,7 +94,7 @@ class Canvas(BaseModel):
     min_side: int = Field(1, ge=1, le=1024, description="A shorter side is made this long.")
     zoom: float | None = Field(None, ge=1e-4, le=32)
     min_area: int | None = Field(None, ge=1, le=2**24, description="Of the training images.")
-    max_area: int | None = Field(None, ge=1, description="A larger image is shrunk to this.")
+    max_area: int | None = Field(None, ge=1, description="Of the training images.")
 
     def prepare(self, image: Array) -> Array:
         height, width = image.shape[:2]
@@ -122,6 +123,18 @@ class Canvas(BaseModel):
         if self.min_area and area < self.min_area / 2:
             zoom = math.sqrt(self.min_area / area)
         return max(round(height * zoom), self.min_side), max(round(width * zoom), self.min_side)
+
+    def tiles(self, shape: Sequence[int]) -> Size:
+        """The grid that cuts a prepared surface into parts of about the training images' area.
+
+        A histogram of more pixels is smoother, which a classifier would take for another texture.
+        """
+        if not (self.zoom and self.max_area):
+            return 1, 1
+        (height, width), most = shape[:2], [max(side // self.min_side, 1) for side in shape[:2]]
+        count = min(height * width / self.max_area, _MOST_TILES)
+        rows = min(max(round(math.sqrt(count * height / width)), 1), most[0], math.ceil(count))
+        return rows, min(max(round(count / rows), 1), most[1])
 
     def implied_levels(self) -> Levels:
         """As much as the window of a file without levels tells."""

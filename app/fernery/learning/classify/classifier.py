@@ -28,7 +28,6 @@ from fernery.learning.labels import label_array, own_order
 Result = TypeVar("Result")
 
 _NEIGHBORS = 5
-_STRANGE = 0.05
 
 
 class Neighbor(BaseModel):
@@ -228,12 +227,7 @@ class Classifier(Parts):
         raster, extractor = filled(raster), self.extractor
         if (brighter := extractor.brightened(raster)) is not None:
             return self._score_by(extractor, brighter)._replace(familiarity=0.0)
-        scored = self._score_by(extractor, raster)
-        # An image of another size is more or less of a surface, unless only a resized copy fits.
-        if scored.familiarity < _STRANGE and (by_area := extractor.by_area(raster.shape)):
-            other = self._score_by(by_area, raster)
-            return other if other.familiarity >= FAMILIAR else scored
-        return scored
+        return self._score_by(extractor, raster)
 
     def _score_by(self, extractor: Extractor, raster: Raster) -> _Scored:
         prepared = extractor.prepare(raster)

@@ -204,10 +204,10 @@ def read_parts(data: bytes) -> Parts:
         width, norms = min(length, SKETCH), array("norms", len(Norms._fields))
         axes = array("axes", np.size(arrays.get("axes.npy", ())) // width, width)
         centre, sketches = array("centre", width), array("sketches", kept, width)
-        _require(norms[:5].min() > 0 and abs(axes).max() < 2, "norms")
-        familiarity = Familiarity(
-            signs, centre, axes, sketches, array("lengths", kept), owners, norms
-        )
+        means, spreads, lengths = array("means", 3), array("spreads", 3), array("lengths", kept)
+        _require(min(*norms[:3], *spreads) > 0 and abs(axes).max() < 2, "norms")
+        whitened = centre, axes, sketches, lengths
+        familiarity = Familiarity(signs, *whitened, owners, means, spreads, norms)
     colors = None
     if tints := np.size(arrays.get("tint_owners.npy", ())):
         radii = array("tint_radii", count)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from fernery.engine.arrays import Array
 
 _Z = 1.96
-_DEPENDENCE = 0.7
+_DEPENDENCE = 0.5
 _CANDIDATES = np.linspace(0, 1, 10_001)
 
 

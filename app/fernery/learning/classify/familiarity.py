@@ -5,12 +5,12 @@ Scores only compare classes, so a stranger can score well. Four things are measu
     purity       how nearly the scores are those of this one class and no other
     closeness    the angle to the class's nearest training vector, once the ways in which the images
                  of a class vary have been scaled down
-    distance     to that nearest vector, for a stranger that lies in the same direction but beyond
+    distance     to that nearest vector, which matters most where there are few classes
     colour       the distance to the class's nearest mean colour, which grey features cannot see
 
-The first two are added in units of their spread over held-out training images. Familiarity is 0.5
-where a set share of those images would score lower, so it means the same on every dataset. The
-last two only lower it, for an image that lies well outside every held-out one.
+The first three are added in units of their spread over held-out training images. Familiarity is 0.5
+where a set share of those images would score lower, so it means the same on every dataset. A
+distance or a colour well outside every held-out one lowers it further.
 """
 
 import math
@@ -31,7 +31,7 @@ _MAX_KEPT = 256  # vectors or colours of one class
 _AXES, _FOLDS = 128, 5
 _WEAK_SCORES = 0.3  # of their usual length: shorter scores are impure, even of two classes
 _MOST_CREDIT = 2.0  # a high mark in one measure makes up for only so much of the other
-_LEAST_SPREAD = 0.1
+_LEAST_SPREADS = 0.3, 0.05, 0.02
 _FAR, _SHARPNESS = 1.5, 8
 _SAME_COLOR = 0.03  # one channel may drift by about a tenth
 
@@ -40,20 +40,9 @@ class Norms(NamedTuple):
     """What held-out images of the known classes measure."""
 
     score_length: float
-    purity_spread: float
-    closeness_spread: float
-    mark_spread: float
     radius: float
-    purity: float
-    closeness: float
+    mark_spread: float
     edge: float
-
-    def mark(self, purity: Any, closeness: Any) -> Any:
-        marks = (
-            (purity - self.purity) / self.purity_spread,
-            (closeness - self.closeness) / self.closeness_spread,
-        )
-        return np.minimum(marks[0], _MOST_CREDIT) + np.minimum(marks[1], _MOST_CREDIT)
 
 
 class Familiarity(NamedTuple):
@@ -68,6 +57,9 @@ class Familiarity(NamedTuple):
     """That they had before."""
     owners: Array
     """The class of each sketch, in rising order."""
+    means: Array
+    spreads: Array
+    """These two are of the held-out images' purity, closeness and distance."""
     norms: Array
     """The fields of `Norms`."""
 
@@ -96,15 +88,20 @@ class Familiarity(NamedTuple):
             closeness[tested], gaps[tested] = _nearest(cosines, own_lengths, lengths)
 
         length = np.linalg.norm(scores - scores.mean(axis=1, keepdims=True), axis=1).mean() + 1e-9
-        purity = _purity(scores, length)
-        spreads = np.maximum([purity.std(), closeness.std()], _LEAST_SPREAD)
+        measures = _measures(scores, length, closeness, gaps)
+        means, spreads = measures.mean(axis=0), np.maximum(measures.std(axis=0), _LEAST_SPREADS)
+        marks = _marks((measures - means) / spreads, scores.shape[1])
         radius = _FAR * np.quantile(gaps, 0.98) + 1e-9
-        norms = Norms(length, spreads[0], spreads[1], 1, radius, purity.mean(), closeness.mean(), 0)
-        marks = norms.mark(purity, closeness)
-        norms = norms._replace(mark_spread=max(marks.std(), 0.5), edge=_edge(marks))
+        norms = Norms(length, radius, max(marks.std(), 0.5), _edge(marks))
         whitening = _whitening(vectors, owners)
         white = _whitened(vectors, *whitening)
-        return cls(signs, *whitening, *white, owners, np.array(norms, np.float32))
+        return cls(
+            signs,
+            *whitening,
+            *white,
+            owners,
+            *(np.array(v, np.float32) for v in (means, spreads, norms)),
+        )
 
     def of(self, vector: Array, scores: Array, index: int) -> float:
         kept, norms = (
@@ -117,7 +114,8 @@ class Familiarity(NamedTuple):
         length = np.sqrt(np.vecdot(own, own)) + 1e-20
         cosines = np.vecdot(self.sketches[kept], own) / length
         closeness, gap = _nearest(cosines, length, self.lengths[kept])
-        mark = norms.mark(_purity(scores, norms.score_length), closeness)
+        measures = _measures(scores, norms.score_length, closeness, gap)
+        mark = _marks((measures - self.means) / self.spreads, len(scores))
         marked = 0.5 + 0.5 * math.tanh((mark - norms.edge) / norms.mark_spread)
         return min(marked, _inside(float(gap), norms.radius))
 
@@ -223,6 +221,17 @@ def _nearest(cosines: Array, own_lengths: Any, lengths: Array) -> tuple[Array, A
     """The closeness and the distance to the nearest of the vectors along the last axis."""
     squares = (lengths * (lengths - 2 * own_lengths[..., None] * cosines)).min(axis=-1)
     return _stretched(cosines.max(axis=-1)), np.sqrt(abs(squares + own_lengths**2))
+
+
+def _measures(scores: Array, score_length: float, closeness: Array, gaps: Array) -> Array:
+    return np.array([_purity(scores, score_length), closeness, -np.log(gaps + 1e-9)]).T
+
+
+def _marks(measures: Array, classes: int) -> Array:
+    """Few classes have few directions between them, and any stranger lies near one of those."""
+    few = 3 / classes**2
+    marks: Array = np.vecdot(np.minimum(measures, _MOST_CREDIT), (1 - few, 1 - few, 2 * few))
+    return marks
 
 
 def _purity(scores: Array, usual_length: float) -> Array:

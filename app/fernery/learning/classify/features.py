@@ -1,9 +1,10 @@
 """From an image to the one vector that a classifier scores."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from fernery.images.raster import Raster
 from fernery.images.sources import holds_features
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.descriptor import Descriptor
-from fernery.learning.pooling import Pooling
+from fernery.learning.pooling import Pooling, pooling_of
 
 View = Literal["image", "grey", "equalised", "local", "edges", "tone", "red", "blue"]
 
@@ -87,17 +88,26 @@ class Block:
         deviations = (self.poses == 8) + bool(self.scales)
         return self.descriptor.length(self.pooling, shape) * (1 + deviations)
 
-    def vector(self, image: Any) -> Array:
-        view = VIEWS[self.view](image)
-        if self.is_plain:
+    def vector(self, image: Any, tiles: Size = (1, 1)) -> Array:
+        """With `tiles`, a block of one cell gives the mean of the vectors of so many parts."""
+        view, bins = VIEWS[self.view](image), self.descriptor.members[0].bins
+        if tiles != (1, 1):
+            counts = self.posed.pool(view, pooling_of(grid=tiles, norm="none"))
+            counts = counts.reshape(-1, self.poses, math.prod(tiles), bins)
+            each = (self._pooled(counts[:, :, tile, None, None]) for tile in range(counts.shape[2]))
+            values = sum(each, start=np.zeros(1, np.float32)) / np.float32(counts.shape[2])
+        elif self.is_plain:
             values = self.descriptor.pool(view, self.pooling).astype(np.float32, copy=False)
         else:
-            shape = -1, self.poses, *self.pooling.grid, self.descriptor.members[0].bins
-            values = pool_poses(self.posed.pool(view, self.counting).reshape(shape), self.overlap)
-            if self.scales:
-                values = pool_scales(values.reshape(len(self.scales), -1, *values.shape[1:]))
-            values = values.reshape(-1)
+            counts = self.posed.pool(view, self.counting)
+            values = self._pooled(counts.reshape(-1, self.poses, *self.pooling.grid, bins))
         return values if self.weight == 1 else values * np.float32(self.weight)
+
+    def _pooled(self, counts: Array) -> Array:
+        values = pool_poses(np.ascontiguousarray(counts), self.overlap)
+        if self.scales:
+            values = pool_scales(values.reshape(len(self.scales), -1, *values.shape[1:]))
+        return values.reshape(-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,15 +144,6 @@ class Extractor:
             pixels = pixels.clip(max=np.iinfo(darker.pixels.dtype).max).astype(darker.pixels.dtype)
         return Raster(pixels).with_levels(darker.levels)
 
-    def by_area(self, shape: tuple[int, ...]) -> Self | None:
-        """The reading of an image as a resized copy, if training shrank its own images and this
-        one is far from their size."""
-        canvas = self.canvas
-        if not (canvas and canvas.zoom and canvas.zoom < 1 and canvas.max_area):
-            return None
-        if 0.5 < shape[0] * shape[1] * canvas.zoom**2 / canvas.max_area < 2:
-            return None
-        return replace(self, canvas=canvas.model_copy(update={"zoom": None}))
-
     def vector(self, prepared: Any) -> Array:
-        return np.concatenate([block.vector(prepared) for block in self.blocks])
+        tiles = self.canvas.tiles(prepared.shape) if self.canvas else (1, 1)
+        return np.concatenate([block.vector(prepared, tiles) for block in self.blocks])

@@ -12,7 +12,7 @@ import numpy as np
 from fernery.engine.arrays import Array
 
 FOLDS = 5
-_SCALES = (0, 1, 2, 4, 8, 16)
+_SCALES = (0.5, 2, 4, 8, 16)  # at 0 all attempts would tie, and the chosen one would win
 
 
 class Attempt(NamedTuple):

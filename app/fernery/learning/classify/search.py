@@ -68,8 +68,7 @@ class _Search:
     def __init__(self, lessons: Lessons, survey: Survey, progress: Progress) -> None:
         self._lessons, self._survey = lessons, survey
         self._canvas = canvas = survey.by_area()
-        self._areas = survey.scaled(canvas).prod(axis=1)
-        self._area = int(self._areas.mean())
+        self._area = int(survey.scaled(canvas).prod(axis=1).mean())
         rng = np.random.default_rng(lessons.seed)
         rng.permutation(len(lessons.classes))  # so that a seed keeps the sample that it had
         sample = _sample(lessons, min(_SAMPLE_IMAGES, _SAMPLE_PIXELS // self._area), rng)
@@ -90,8 +89,9 @@ class _Search:
         canvas, design = self._sizing(layout, design)
         design, copies = self._copies(layout, design)
 
-        areas = {"min_area": int(self._areas.min()), "max_area": int(self._areas.max())}
-        canvas = canvas.model_copy(update={"color": "colour" in forest} | areas)
+        areas = self._survey.scaled(canvas).clip(canvas.min_side).prod(axis=1)
+        known = {"min_area": int(areas.min()), "max_area": int(areas.max())}
+        canvas = canvas.model_copy(update={"color": "colour" in forest} | known)
         members = [member for block in design.blocks for member in block.posed.members]
         choice = {
             "forest": forest,
