@@ -3,6 +3,7 @@
 import os
 import struct
 import threading
+import zlib
 
 import imagecodecs
 import numpy as np
@@ -14,7 +15,7 @@ from fernery.errors import InvalidInputError, TooLargeError, UnsupportedFormatEr
 from fernery.images.decoders import isolation
 from fernery.images.decoders.frame import Frame, Picture
 from fernery.images.files import decode, decode_frames, image_size
-from tests.formats.files import png_of_rows, saved, tiff
+from tests.formats.files import png_of_chunks, png_of_rows, saved, tiff
 from tests.formats.specimens import GREY, LOSSLESS, LOSSY, RARE_KINDS, RGB16
 from tests.memory import peak_bytes
 
@@ -129,3 +130,17 @@ def test_a_child_that_ended_while_idle_is_replaced():
     for child in isolation._idle:
         psutil.Process(child._process.pid).kill()
     assert_array_equal(decode(data, color=True), RGB16)
+
+
+def test_libpng_is_not_shown_the_text_of_a_png(monkeypatch):
+    shown, png_decode = [], imagecodecs.png_decode
+    monkeypatch.setattr(imagecodecs, "png_decode", lambda png: shown.append(png) or png_decode(png))
+    parts = [(b"zTXt", b"a\0\0" + zlib.compress(bytes(999))), (b"IDAT", zlib.compress(b"\0\x80"))]
+    assert decode(png_of_chunks(2, 1, 1, 0, parts)).tolist() == [[255, 0]]
+    assert len(shown) == 1 and b"zTXt" not in shown[0]
+
+
+def test_comments_among_text_samples_take_no_memory():
+    data = b"P2 2 2 255\n" + b"1 #\n" * 50_000
+    assert decode(data).tolist() == [[1, 1], [1, 1]]
+    assert peak_bytes(lambda: decode(data)) < 4 * len(data)

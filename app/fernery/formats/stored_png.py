@@ -11,8 +11,8 @@ import imagecodecs
 import numpy as np
 
 from fernery.engine.arrays import Array
+from fernery.images.decoders.png import SIGNATURE, chunk_pieces
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB, _PALETTE = 0, 2, 3
 _CHUNK_BYTES = 1 << 24
 
@@ -28,13 +28,11 @@ def stored_png(pixels: Array, palette: bytes = b"") -> bytes:
 
     colour_type = _PALETTE if palette else _RGB if pixels.ndim == 3 else _GREY
     header = struct.pack(">IIBB3x", width, height, 8 * pixels.itemsize, colour_type)
-    pieces = [_SIGNATURE, *_chunk(b"IHDR", header), *(_chunk(b"PLTE", palette) if palette else ())]
+    pieces = [
+        SIGNATURE,
+        *chunk_pieces(b"IHDR", header),
+        *(chunk_pieces(b"PLTE", palette) if palette else ()),
+    ]
     for start in range(0, len(stream), _CHUNK_BYTES):
-        pieces += _chunk(b"IDAT", stream[start : start + _CHUNK_BYTES])
-    return b"".join([*pieces, *_chunk(b"IEND", b"")])
-
-
-def _chunk(kind: bytes, body: bytes | memoryview) -> list[bytes | memoryview]:
-    checksum = imagecodecs.deflate_crc32(kind)
-    checksum = imagecodecs.deflate_crc32(cast(bytes, body), checksum) if body else checksum
-    return [len(body).to_bytes(4), kind, body, checksum.to_bytes(4)]
+        pieces += chunk_pieces(b"IDAT", stream[start : start + _CHUNK_BYTES])
+    return b"".join([*pieces, *chunk_pieces(b"IEND", b"")])

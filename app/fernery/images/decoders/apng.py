@@ -34,7 +34,7 @@ class Animation:
         width: int,
         height: int,
         chunks: Iterable[tuple[bytes, memoryview]],
-        samples: Callable[[int, int, bytes], Array],
+        samples: Callable[[int, int, bytearray], Array],
     ) -> None:
         self._shape, self._samples = (height, width), samples
         self._drawings: list[_Drawing] = []
@@ -64,7 +64,7 @@ class Animation:
     def _play(self) -> Iterator[Array]:
         canvas = None
         for stream, width, height, left, top, disposal, blends in self._drawings:
-            samples = self._samples(width, height, bytes(stream))
+            samples = self._samples(width, height, stream)
             if is_first := canvas is None:
                 canvas = np.zeros((*self._shape, samples.shape[2]), samples.dtype)
             assert canvas is not None

@@ -1,5 +1,6 @@
 """PBM, PGM, PPM and PFM: a short text header, then the samples as they are."""
 
+import io
 import re
 
 import numpy as np
@@ -55,12 +56,22 @@ def _packed_bits(body: memoryview, height: int, width: int) -> Array:
     return np.unpackbits(rows, axis=1, count=width)
 
 
+def _without_comments(body: memoryview) -> bytes:
+    """`re.sub` would hold an object for the text between each two of them."""
+    kept, at = io.BytesIO(), 0
+    for comment in re.finditer(_COMMENT, body):
+        kept.write(body[at : comment.start()])
+        at = comment.end()
+    kept.write(body[at:])
+    return kept.getvalue()
+
+
 def _text_bits(body: memoryview, count: int) -> Array:
-    return _binary(re.sub(_COMMENT, b"", body).translate(None, b" \t\n\r\f\v"), "u1", count) & 1
+    return _binary(_without_comments(body).translate(None, b" \t\n\r\f\v"), "u1", count) & 1
 
 
 def _text(body: memoryview, count: int) -> Array:
-    samples = np.fromstring(re.sub(_COMMENT, b"", body).strip(), np.uint32, sep=" ")
+    samples = np.fromstring(_without_comments(body).strip(), np.uint32, sep=" ")
     if len(samples) < count:
         raise ValueError("it ends early")
     return samples[:count]

@@ -5,7 +5,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import imagecodecs
 import numpy as np
@@ -15,6 +15,8 @@ from fernery.engine.jit import inline, kernel
 from fernery.images.decoders.apng import Animation
 from fernery.images.decoders.frame import Frame, Picture, exif_orientation
 
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_LIBPNG_SIDE = 1_000_000
 _CHUNK = struct.Struct(">I4s")
 _HEADER = struct.Struct(">IIBB2xBI")
 _CHANNELS = {0: 1, 2: 3, 4: 2, 6: 4}  # by colour type; 3 is a palette
@@ -37,8 +39,6 @@ def png_frames(data: bytes) -> list[Frame]:
     if zlib.crc32(data[12:29]) != checksum:
         raise ValueError("its header has a wrong checksum")
     header, first = _Header(*fields), dict[bytes, memoryview]()
-    if not header.width or not header.height:
-        raise ValueError("it has no pixels")
     stream = bytearray()
     for kind, body in _chunks(data):
         if kind == b"IDAT":
@@ -46,14 +46,17 @@ def png_frames(data: bytes) -> list[Frame]:
         elif body and kind in (b"eXIf", b"acTL", b"PLTE", b"tRNS"):
             first.setdefault(kind, body)
     orientation = exif_orientation(bytes(first[b"eXIf"])) if b"eXIf" in first else 1
-    if b"acTL" in first and int.from_bytes(first[b"acTL"][:4]) > 1:
-        return _animation_frames(data, header, first, orientation)
-    if header.interlaced or header.depth not in (8, 16) or header.colour_type not in _CHANNELS:
-        samples = partial(imagecodecs.png_decode, data)
-    else:
-        shape = (header.height, header.width, _CHANNELS[header.colour_type])
-        samples = partial(_plain_samples, stream, shape, header.depth // 8)
-    return [Frame(header.width, header.height, lambda _color: Picture(samples()), orientation)]
+    samples = partial(_samples, header, first)
+    if b"acTL" not in first or (count := int.from_bytes(first[b"acTL"][:4])) < 2:
+        size = header.width, header.height
+        return [Frame(*size, lambda _color: Picture(samples(*size, stream)), orientation)]
+    animation = Animation(header.width, header.height, _chunks(data), samples)
+    if len(animation) < count:
+        raise ValueError("it ends early")
+    return [
+        Frame(header.width, header.height, partial(animation.read, index), orientation, index)
+        for index in range(len(animation))
+    ]
 
 
 def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
@@ -67,28 +70,35 @@ def _chunks(data: bytes) -> Iterator[tuple[bytes, memoryview]]:
     raise ValueError("it ends early")
 
 
-def _animation_frames(
-    data: bytes, header: _Header, first: dict[bytes, memoryview], orientation: int
-) -> list[Frame]:
-    colours = [(kind, bytes(first[kind])) for kind in (b"PLTE", b"tRNS") if kind in first]
-
-    def samples(width: int, height: int, stream: bytes) -> Array:
-        """A frame is a PNG of its own, but for the chunks that all frames share."""
-        own = _HEADER.pack(width, height, *header[2:], 0)[:-4]
-        chunks = [(b"IHDR", own), *colours, (b"IDAT", stream), (b"IEND", b"")]
-        file = data[:8] + b"".join(
-            _CHUNK.pack(len(body), kind) + body + zlib.crc32(kind + body).to_bytes(4)
-            for kind, body in chunks
+def _samples(
+    header: _Header, first: dict[bytes, memoryview], width: int, height: int, stream: bytearray
+) -> Array:
+    """HxWxC, of the image or of one frame."""
+    if not width or not height:
+        raise ValueError("it has no pixels")
+    is_plain = header.depth in (8, 16) and header.colour_type in _CHANNELS and not header.interlaced
+    if is_plain and not (b"acTL" in first and b"tRNS" in first):  # only blending needs that
+        shape = (height, width, _CHANNELS[header.colour_type])
+        return _plain_samples(stream, shape, header.depth // 8)
+    if max(width, height) > _LIBPNG_SIDE:
+        raise NotImplementedError(
+            f"a side of over {_LIBPNG_SIDE:,} pixels needs plain 8 or 16 bits"
         )
-        return np.atleast_3d(imagecodecs.png_decode(file))
-
-    animation = Animation(header.width, header.height, _chunks(data), samples)
-    if len(animation) < int.from_bytes(first[b"acTL"][:4]):
-        raise ValueError("it ends early")
-    return [
-        Frame(header.width, header.height, partial(animation.read, index), orientation, index)
-        for index in range(len(animation))
+    # libpng gets only the chunks that make pixels: it would inflate every text and profile too.
+    chunks = [
+        (b"IHDR", _HEADER.pack(width, height, *header[2:], 0)[:-4]),
+        *((kind, bytes(first[kind])) for kind in (b"PLTE", b"tRNS") if kind in first),
+        (b"IDAT", bytes(stream)),
+        (b"IEND", b""),
     ]
+    file = SIGNATURE + b"".join(piece for chunk in chunks for piece in chunk_pieces(*chunk))
+    return np.atleast_3d(imagecodecs.png_decode(file))
+
+
+def chunk_pieces(kind: bytes, body: bytes | memoryview) -> list[bytes | memoryview]:
+    checksum = imagecodecs.deflate_crc32(kind)
+    checksum = imagecodecs.deflate_crc32(cast(bytes, body), checksum) if body else checksum
+    return [_CHUNK.pack(len(body), kind), body, checksum.to_bytes(4)]
 
 
 def _plain_samples(stream: bytearray, shape: tuple[int, int, int], sample_size: int) -> Array:
