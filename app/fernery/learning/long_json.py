@@ -47,7 +47,10 @@ def _parse(text: bytes, start: int, stop: int, layout: Layout, most_values: int)
             if isinstance(layout, dict) and ends == b"{}" and len(marks) > 2:
                 return _fields(text, marks, layout)
         if _count_values(text, start, stop) > most_values:
-            raise ValueError(f"the JSON from byte {start:,} on is malformed or far too long")
+            raise ValueError(
+                f"the JSON from byte {start:,} on is malformed, or far too long: "
+                f"the limit there is {most_values:,} values"
+            )
     try:
         return from_json(text[start:stop])
     except ValueError as fault:

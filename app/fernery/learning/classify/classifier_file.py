@@ -1,6 +1,7 @@
 """A classifier's file: an uncompressed .npz of plain arrays, with `classifier.json` beside them."""
 
 import io
+import math
 import struct
 import zipfile
 import zlib
@@ -11,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import orjson
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 from pydantic_core import to_json
 
 from fernery.engine.arrays import Array
@@ -38,7 +39,6 @@ _ENTRY = struct.Struct("<26xHH")  # a zip entry's header ends in the lengths of 
 _ZIP64_BYTES, _PADDING_FIELD, _ALIGNMENT, _ARRAY_HEADER_BYTES = 20, 0x4646, 64, 512
 _FIRST_SKETCH = 512  # of format 1
 _LARGEST = 1e15  # sums of products of such values stay finite in float32
-_Label = bool | int | float | str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -100,7 +100,7 @@ class _Header(BaseModel):
 
     format: Literal[1, 2]
     classes: list[str] = Field(min_length=2, fail_fast=True)
-    labels: list[_Label] = Field(fail_fast=True)
+    labels: list[bool | int | FiniteFloat | str] = Field(fail_fast=True)
     canvas: Canvas | None
     levels: Levels | None = None
     blocks: Annotated[list[_BlockFile], long_json.packed(_Blocks, _join_blocks)]
@@ -127,9 +127,7 @@ def write_parts(parts: Parts) -> bytes:
         "format": 2 if isinstance(parts.familiarity, Familiarity) else 1,
         "classes": parts.names,
         # pydantic writes whole numbers of any size, and orjson does not.
-        "labels": orjson.Fragment(
-            to_json([label if isinstance(label, _Label) else str(label) for label in parts.labels])
-        ),
+        "labels": orjson.Fragment(to_json(list(map(_plain_label, parts.labels)))),
         "canvas": canvas and canvas.model_dump(exclude_unset=True),
         "blocks": map(_block_fields, parts.extractor.blocks),
         "metric": parts.head.metric if isinstance(parts.head, Nearest) else None,
@@ -151,6 +149,11 @@ def write_parts(parts: Parts) -> bytes:
                 with archive.open(entry, "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
     return file.getvalue()
+
+
+def _plain_label(label: Any) -> Any:
+    is_number = isinstance(label, int) or (isinstance(label, float) and math.isfinite(label))
+    return label if is_number else str(label)
 
 
 def _block_fields(block: Block) -> dict[str, Any]:
