@@ -124,7 +124,9 @@ def _confusion(figure: Any, classes: list[str], entry: DescriptorResult) -> None
     side = min(4 + 0.25 * len(classes), 12)
     figure.set_size_inches(side + 1, side)
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(shares, "Blues", vmin=0, vmax=100), label="% of the true class")
+    # Colouring before shrinking would take 32 bytes for each of a million cells.
+    picture = axes.imshow(shares, "Blues", vmin=0, vmax=100, interpolation_stage="data")
+    figure.colorbar(picture, label="% of the true class")
     axes.set(title=_short(entry.name, 48), xlabel="predicted", ylabel="true")
     if len(classes) <= _NAMED_CLASSES:
         names = [_short(name, 20) for name in classes]
