@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import imagecodecs
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -13,6 +14,7 @@ from fernery.api.pictures import thumbnail
 from fernery.errors import InvalidInputError
 from fernery.formats.outputs import FORMATS, Codes, Histograms, png
 from tests.formats.files import noise
+from tests.memory import peak_bytes
 
 SHAPES = [(1, 1), (1, 3), (3, 1), (2, 4), (256, 1), (8998, 2), (2, 300_001), (70, 1000)]
 
@@ -104,3 +106,9 @@ def test_a_thumbnail_of_any_image_fits_its_size(shape, dtype):
     picture = Image.open(io.BytesIO(png(thumbnail(image, 16))))
     assert max(picture.size) == min(16, max(shape[:2]))
     assert picture.mode == ("RGB" if len(shape) == 3 else "L")
+
+
+def test_a_png_is_written_without_a_copy_of_its_pixels():
+    pixels = noise(3000, 2000, 3)
+    assert_array_equal(imagecodecs.png_decode(png(pixels)), pixels)  # libpng checks every checksum
+    assert peak_bytes(lambda: png(pixels)) < 1.3 * pixels.nbytes
