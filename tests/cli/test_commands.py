@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import socket
 import subprocess
 import sys
@@ -111,6 +112,36 @@ def test_fit_then_predict(tmp_path):
     invoke("fit", TRAIN, "-o", model, "--descriptor=lbp-8-2", "--method=nn-chi2", "--grid=1")
     answers = list(csv.DictReader(io.StringIO(invoke("predict", model, TEST).stdout)))
     assert [each["label"] for each in answers] == [p.parent.name for p in sample_files("test")]
+
+    np.save(blank := tmp_path / "blank.npy", np.full((64, 64), 9, np.uint8))
+    done = invoke("predict", model, sample_files("train")[0], blank, "--familiarity")
+    assert [row["familiar"] for row in csv.DictReader(io.StringIO(done.stdout))] == [
+        "true",
+        "false",
+    ]
+    assert done.stderr.splitlines()[1:] == [
+        "Unfamiliar: 'blank.npy' is unlike the training images."
+    ]
+
+
+@pytest.mark.parametrize("spec", [{"objective": "gain"}, {"thresholds": True, "patches": 300}])
+def test_a_file_of_patches_gives_the_descriptor_that_python_does(spec, tmp_path):
+    rng = np.random.default_rng(0)
+    patches, labels = rng.integers(0, 4096, (900, 7, 7), np.uint16), rng.integers(0, 12, 900)
+    np.savez(tmp_path / "patches.npz", patches=patches, labels=labels)
+    invoke(
+        "train", tmp_path / "patches.npz", "-o", tmp_path / "tree.json", "--spec", json.dumps(spec)
+    )
+    assert (tmp_path / "tree.json").read_bytes() == fernery.train(patches, labels, **spec).to_json()
+
+
+def test_levels_on_the_command_line(tmp_path):
+    image = pixels("test")[0]
+    np.save(tmp_path / "deep.npy", np.rint(image * (4095 / 255)).astype(np.uint16))
+    arguments = "codes", "lqp-5x5-256", tmp_path / "deep.npy", "-o", tmp_path / "codes.npy"
+    assert "`levels`" in invoke(*arguments).stderr
+    invoke(*arguments, "--levels=0-4095")
+    assert np.array_equal(np.load(tmp_path / "codes.npy"), fernery.load("lqp-5x5-256").codes(image))
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,8 @@ def _tour(api: "_Caller") -> None:
     right = 0
     for answer in answers["predictions"]:
         right += answer["label"] == Path(answer["file"]).parent.name
-        typer.echo(f"{answer['file']:<24} {answer['label']}")
+        note = "" if answer["familiar"] else " (unfamiliar)"
+        typer.echo(f"{answer['file']:<24} {answer['label']}{note}")
     typer.echo(f"{right} of {len(answers['predictions'])} are right.")
 
 

@@ -16,6 +16,7 @@ from numba.extending import intrinsic
 
 from fernery.engine.arrays import Array
 from fernery.engine.jit import inline, kernel
+from fernery.engine.threads import thread_map
 
 KEYPOINTS = 16
 
@@ -24,7 +25,7 @@ _MARGIN = 5
 _ANGLES = (np.arange(_SPOKES) + 0.5) * 2 * np.pi / _SPOKES
 _SINES, _COSINES = np.sin(_ANGLES), np.cos(_ANGLES)
 _NEAR_BITS, _ALIKE_BITS = 12, 18
-_TABLES, _WINDOW = 8, 12
+_TABLES, _WINDOW = 8, 8
 
 
 def _type_popcount(_: Any, word: Any) -> Any:
@@ -55,7 +56,7 @@ def pose_free_hash(plane: Array) -> np.uint64:
 
 
 @kernel
-def _blurred(plane: Array, passes: int) -> Array:
+def blurred(plane: Array, passes: int) -> Array:
     """Each pass of (1, 4, 6, 4, 1) adds 1 to the variance. The edges are mirrored."""
     height, width = plane.shape
     out, source, line = plane.copy(), np.empty_like(plane), np.empty(width + 4, np.float32)
@@ -90,8 +91,8 @@ def _between(plane: Array, y: float, x: float) -> float:
 @kernel
 def find_keypoints(thumbnail: Array, codes: Array, places: Array) -> None:
     """Fill `codes` and `places` for the strongest keypoints. If there are too few, codes stay 0."""
-    band = _blurred(thumbnail, 1)
-    coarse = _blurred(band, 4)
+    band = blurred(thumbnail, 1)
+    coarse = blurred(band, 4)
     height, width = band.shape
     for y in range(height):
         for x in range(width):
@@ -165,12 +166,18 @@ def nearest_codes(codes: Array, sets: Array) -> Array:
     """
     flat = codes.reshape(-1)
     used = np.flatnonzero(flat).astype(np.uint64)
-    nearest, distances = np.full(len(flat), -1), np.full(len(flat), _NEAR_BITS + 1, np.uint8)
-    for table in range(_TABLES):
-        keys = _sort_keys(flat[used], np.random.default_rng(table).permutation(64))
-        order = np.sort(keys | used).astype(np.uint32)
-        _compare_neighbours(flat[order], sets[order // codes.shape[1]], order, distances, nearest)
-    return nearest
+
+    def search(tables: range) -> tuple[Array, Array]:
+        distances, nearest = np.full(len(flat), _NEAR_BITS + 1, np.uint8), np.full(len(flat), -1)
+        for table in tables:
+            keys = _sort_keys(flat[used], np.random.default_rng(table).permutation(64))
+            order = np.sort(keys | used).astype(np.uint32)
+            owners = sets[order // codes.shape[1]]
+            _compare_neighbours(flat[order], owners, order, distances, nearest)
+        return distances, nearest
+
+    halves = thread_map(search, (range(0, _TABLES, 2), range(1, _TABLES, 2)))
+    return np.where(halves[0][0] <= halves[1][0], halves[0][1], halves[1][1])
 
 
 @kernel
@@ -208,14 +215,21 @@ def agreement(codes: Array, points: Array, ones: Array, others: Array) -> tuple[
     counts, maps = np.zeros(len(ones), np.int64), np.zeros((len(ones), 2), np.complex128)
     for pair in range(len(ones)):
         one, other = ones[pair], others[pair]
-        turn = points[other, 1] / points[one, 1]
+        turn, first = points[other, 1] * points[one, 1].conjugate(), other - other % KEYPOINTS
+        # Most pairs match by chance, and have no second match. That is quick to see.
+        ours, theirs, alike_codes = codes[one - one % KEYPOINTS :], codes[first:], 0
+        for i in range(KEYPOINTS):
+            for j in range(KEYPOINTS):
+                alike_codes += _popcount(ours[i] ^ theirs[j]) <= _ALIKE_BITS - 4
+        if alike_codes < 3:
+            continue
         count, squares, sum_z, sum_w, products = 0, 0.0, 0j, 0j, 0j
         for i in range(one - one % KEYPOINTS, one - one % KEYPOINTS + KEYPOINTS):
-            for j in range(other - other % KEYPOINTS, other - other % KEYPOINTS + KEYPOINTS):
+            for j in range(first, first + KEYPOINTS):
                 if _popcount(codes[i] ^ codes[j]) > _ALIKE_BITS or not (codes[i] and codes[j]):
                     continue
                 z, w = points[i, 0] - points[one, 0], points[j, 0] - points[other, 0]
-                turned = abs(points[j, 1] - turn * points[i, 1]) < 0.6
+                turned = (points[j, 1] * (turn * points[i, 1]).conjugate()).real > 0.82
                 if turned and abs(w - turn * z) < 1 + 0.35 * abs(z):
                     count, squares = count + 1, squares + abs(z) ** 2
                     sum_z, sum_w, products = sum_z + z, sum_w + w, products + w * z.conjugate()
@@ -226,7 +240,7 @@ def agreement(codes: Array, points: Array, ones: Array, others: Array) -> tuple[
             b = points[other, 0] + (sum_w - a * sum_z) / count - a * points[one, 0]
             maps[pair, 0], maps[pair, 1] = a, b
             for i in range(one - one % KEYPOINTS, one - one % KEYPOINTS + KEYPOINTS):
-                for j in range(other - other % KEYPOINTS, other - other % KEYPOINTS + KEYPOINTS):
+                for j in range(first, first + KEYPOINTS):
                     spare = _ALIKE_BITS - _popcount(codes[i] ^ codes[j])
                     alike = spare > 0 and codes[i] and codes[j]
                     if alike and abs(points[j, 0] - a * points[i, 0] - b) < 1.2:

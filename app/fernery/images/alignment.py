@@ -1,18 +1,20 @@
 """Whether two images that roughly line up show the same fine detail."""
 
 import math
-from typing import Any
+from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from fernery.engine.arrays import Array
+from fernery.engine.keypoints import blurred
 from fernery.engine.resample import resample
+from fernery.engine.warp import warp
 
 _SIDE, _BLOCK = 128, 16
-_STEPS = 5
-_OF_SMALLER, _OF_LARGER = 0.8, 0.5  # the shares of their areas that two copies have in common
+_STEPS, _POINTS = 4, 1200
 _FAINT = 1 / 200  # of an image's range: compression replaces detail that is fainter
-_COHERENT, _COHERENT_FINE = 0.52, 0.35
+_COHERENT, _COHERENT_FINE = 0.57, 0.35
 
 
 def shrunk(grey: Array, scale: float) -> Array:
@@ -22,14 +24,12 @@ def shrunk(grey: Array, scale: float) -> Array:
         grey = ((grey / 2 - low) / (high - low or 1) * 65535).astype(np.uint16)
     while scale > 64:  # the filter's weights are too coarse for one step
         grey, scale = resample(grey[None], 16)[0], scale / 16
-    small: Array = resample(grey[None], scale)[0]
+    small: Array = resample(grey[None], scale)[0] if scale != 1 else grey
     return small
 
 
 def same_detail(one: Array, other: Array, matrix: Array, sides: tuple[int, int]) -> bool:
     """`matrix` is 2x3, between thumbnails of the two that have the areas of squares of `sides`."""
-    from scipy.ndimage import map_coordinates
-
     working = min(_SIDE, math.sqrt(one.size), math.sqrt(other.size))
     planes, zooms = [], []
     for grey, side in zip((one, other), sides, strict=True):
@@ -37,24 +37,15 @@ def same_detail(one: Array, other: Array, matrix: Array, sides: tuple[int, int])
         scale = scale if scale > 1.3 else 1  # resampling by less would only blur
         planes.append(shrunk(grey, scale).astype(np.float32))
         thumbnail = np.floor(np.multiply(grey.shape, side / math.sqrt(grey.size)) + 0.5)
-        zoom = planes[-1].shape / thumbnail
-        zooms.append(np.vstack([np.column_stack([np.diag(zoom), zoom / 2 - 0.5]), [0, 0, 1]]))
+        down, across = planes[-1].shape / thumbnail
+        zooms.append(
+            np.array([[down, 0, down / 2 - 0.5], [0, across, across / 2 - 0.5], [0, 0, 1]])
+        )
     first, second = planes
+    if min(*first.shape, *second.shape) < 8:
+        return False
     matrix = zooms[1][:2] @ np.vstack([matrix, [0, 0, 1]]) @ np.linalg.inv(zooms[0])
-    grid = np.vstack([np.indices(first.shape).reshape(2, -1), np.ones(first.size)])
-
-    inside = _within(matrix @ grid, second, 0)
-    smaller, larger = sorted((first.size, second.size / abs(np.linalg.det(matrix[:, :2]))))
-    if inside.sum() < max(_OF_SMALLER * smaller, _OF_LARGER * larger):
-        return False
-    blur = 0.7 * working / sides[0]
-    clear = _within(grid[:2], first, 2 * blur) & _within(matrix @ grid, second, 2 * blur)
-    if not clear.any():
-        return False
-    places = _refined(first, second, matrix, grid[:, clear], blur) @ grid
-    inside = _within(places, second, 0)
-    moved = map_coordinates(second, places, order=3, mode="nearest").reshape(first.shape)
-    return _agree(first, moved, inside.reshape(first.shape))
+    return _agree(first, second, _refined(first, second, matrix, 0.7 * working / sides[0]))
 
 
 def _within(places: Array, plane: Array, margin: float) -> Array:
@@ -63,25 +54,31 @@ def _within(places: Array, plane: Array, margin: float) -> Array:
     return inside
 
 
-def _refined(first: Array, second: Array, matrix: Array, points: Array, blur: float) -> Array:
+def _refined(first: Array, second: Array, matrix: Array, blur: float) -> Array:
     """Lucas and Kanade's steps, for an affine map and a change of brightness and contrast."""
-    from scipy.ndimage import gaussian_filter, map_coordinates
-
-    points = points[:, :: len(points.T) // 1500 | 1]
+    step, passes = max(round(math.sqrt(first.size / _POINTS)), 1), max(round(blur**2), 1)
+    first, second = blurred(first, passes), blurred(second, passes)
+    levels = first[::step, ::step]
+    points = np.vstack([step * np.indices(levels.shape).reshape(2, -1), np.ones(levels.size)])
+    margin = max(2 * blur, 1)
+    clear = _within(points[:2], first, margin) & _within(matrix @ points, second, margin)
+    points = points[:, clear]
     rows, columns = points[:2].astype(int)
-    first, second = gaussian_filter(first, blur), gaussian_filter(second, blur)
-    levels, slopes = first[rows, columns], np.array(np.gradient(first))[:, rows, columns]
-    causes = np.vstack([(slopes[:, None] * points).reshape(6, -1), levels, points[2]])
+    down = first[rows + 1, columns] - first[rows - 1, columns]
+    across = first[rows, columns + 1] - first[rows, columns - 1]
+    causes = np.vstack([down / 2 * points, across / 2 * points, first[rows, columns], points[2]])
     solver = np.linalg.pinv(causes @ causes.T, hermitian=True) @ causes
     for _ in range(_STEPS):
-        found = solver @ map_coordinates(second, matrix @ points, order=1, mode="nearest")
-        if not found[6] > 0:
+        moved = warp(second, matrix[:, :2] * step, matrix[:, 2], (len(levels), levels.shape[1]))
+        found = solver @ moved.ravel()[clear]
+        change = matrix[:, :2] @ found[:6].reshape(2, 3) / max(found[6], 1e-9)
+        if abs(change[:, :2]).max() > 0.3:  # they have too little in common to steer by
             break
-        matrix = matrix - matrix[:, :2] @ found[:6].reshape(2, 3) / found[6]
+        matrix = matrix - change
     return matrix
 
 
-def _agree(first: Array, second: Array, inside: Array) -> bool:
+def _agree(first: Array, second: Array, matrix: Array) -> bool:
     """Whether the phases of the middle frequencies are alike, in three blocks of four at least.
 
     Every frequency counts equally, so shared stripes cannot pass for shared detail. Sharp outlines
@@ -89,43 +86,58 @@ def _agree(first: Array, second: Array, inside: Array) -> bool:
     """
     side = min(_BLOCK, min(first.shape) // 2)
     step = side if min(first.shape) >= 4 * side else max(side // 4, 1)
-
-    def blocks(plane: Array) -> Array:
-        windows = np.lib.stride_tricks.sliding_window_view(plane, (side, side))
-        return windows[::step, ::step].reshape(-1, side, side)
-
-    whole = blocks(inside).all(axis=(1, 2))
-    if not whole.any():
+    corners = np.mgrid[: len(first) - side + 1 : step, : first.shape[1] - side + 1 : step]
+    corners = corners.reshape(2, -1)
+    for corner in np.ndindex(2, 2):
+        places = matrix[:, :2] @ (corners.T + np.multiply(corner, side - 1)).T + matrix[:, 2:]
+        corners = corners[:, _within(places, second, 0)]
+    if not corners.size:
         return False
+    planes = first, warp(second, matrix[:, :2], matrix[:, 2], (len(first), first.shape[1]))
+
+    spectra = [_spectra(plane, corners, side) for plane in planes]
+    strengths = [np.sort(abs(each))[:, each.shape[1] // 2] for each in spectra]
+    weaker = np.minimum(*(s / (np.ptp(p) or 1) for s, p in zip(strengths, planes, strict=True)))
+    counted = weaker >= min(_FAINT, np.sort(weaker)[len(weaker) * 3 // 4])
+    if _coherence(*(each[counted] for each in spectra)) <= _COHERENT:
+        return False
+    fine = (_spectra(_fine(plane), corners[:, counted], side) for plane in planes)
+    return _coherence(*fine) > _COHERENT_FINE
+
+
+def _spectra(plane: Array, corners: Array, side: int) -> Array:
+    """A row for the block at each corner."""
+    blocks = sliding_window_view(plane, (side, side))[*corners].reshape(-1, side * side)
+    spectra: Array = np.vecdot(_waves(side), blocks[:, None]).view(np.complex64)
+    return spectra
+
+
+@cache
+def _waves(side: int) -> Array:
+    """The real and imaginary part of each middle frequency, tapered and blind to brightness."""
+    frequencies = np.stack(np.meshgrid(np.fft.fftfreq(side), np.fft.rfftfreq(side))).reshape(2, -1)
+    middle = frequencies[:, (np.hypot(*frequencies) > 0.06) & (np.hypot(*frequencies) < 0.34)]
     taper = np.hanning(side + 2)[1:-1]
-    window = np.outer(taper, taper)
-    frequencies = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
-    band = (frequencies > 0.06) & (frequencies < 0.34)
+    window = np.outer(taper, taper).ravel()
+    angles = 2 * np.pi * middle.T @ np.indices((side, side)).reshape(2, -1)
+    waves = np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(-1, side * side) * window
+    return np.asarray((waves - waves.mean(axis=1)[:, None]) / np.linalg.norm(window), np.float32)
 
-    def spectrum(plane: Array) -> Array:
-        cut = blocks(plane)[whole]
-        return np.fft.rfft2((cut - cut.mean(axis=(1, 2), keepdims=True)) * window)[:, band]
 
-    def strength(plane: Array, spectrum: Array) -> Any:
-        return np.median(abs(spectrum), axis=1) / (np.linalg.norm(window) * (np.ptp(plane) or 1))
-
-    def coherence(ours: Array, theirs: Array) -> float:
-        agreement = np.cos(np.angle(ours * theirs.conj())[counted]).mean(axis=1)
-        return float(np.quantile(agreement, 0.25))
-
-    spectra = spectrum(first), spectrum(second)
-    weaker = np.minimum(*map(strength, (first, second), spectra))
-    counted = weaker >= min(_FAINT, np.quantile(weaker, 0.75))
-    if coherence(*spectra) <= _COHERENT:
-        return False
-    return coherence(spectrum(_fine(first)), spectrum(_fine(second))) > _COHERENT_FINE
+def _coherence(ours: Array, theirs: Array) -> float:
+    products = ours * theirs.conj()
+    by_block = np.sort((products.real / (abs(products) + 1e-20)).mean(axis=1))
+    return float(by_block[len(by_block) // 4])
 
 
 def _fine(plane: Array) -> Array:
     """What a median, which follows outlines, leaves out. The few large values are cut off."""
     smooth = np.pad(plane, 2, "edge")
-    for axis in (0, 1):
-        smooth = np.sort(np.lib.stride_tricks.sliding_window_view(smooth, 5, axis))[..., 2]
+    for _ in range(2):  # the median of five, down the columns and then along the rows
+        a, b, c, d, e = (smooth[start : len(smooth) - 4 + start] for start in range(5))
+        low = np.maximum(np.minimum(a, b), np.minimum(c, d))
+        high = np.minimum(np.maximum(a, b), np.maximum(c, d))
+        smooth = np.maximum(np.minimum(low, high), np.minimum(np.maximum(low, high), e)).T
     limit = 3 * abs(fine := plane - smooth).mean()
     limited: Array = fine.clip(-limit, limit)
     return limited

@@ -6,6 +6,7 @@ decide: two parts off one line may have the same keypoints, but not the same fin
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,20 @@ _SIDES = (54, 44)
 """Thumbnails have the area of these squares. A crop's second is like the first of the whole."""
 _POINTS = len(_SIDES), KEYPOINTS
 
-SIGNATURE = np.dtype([("hash", "<u8"), ("codes", "<u8", _POINTS), ("places", "<f2", (*_POINTS, 3))])
+SIGNATURE = np.dtype(
+    [
+        ("hash", "<u8"),
+        ("aspect", "<f8"),
+        ("codes", "<u8", _POINTS),
+        ("places", "<f2", (*_POINTS, 3)),
+    ]
+)
 SMALLEST_SIDE = 12
 """Smaller images are patches, which often look alike by chance. Their signature is all zero."""
 
 _POSSIBLE, _LIKELY, _NEARLY_CERTAIN = 30, 60, 120  # of `keypoints.agreement`
-_ROUNDS, _MOST_FAILURES, _MOST_UNLIKELY = 8, 2, 100
+_OF_SMALLER, _OF_LARGER = 0.8, 0.5  # the shares of their areas that two copies have in common
+_ROUNDS, _MOST_FAILURES, _MOST_UNLIKELY = 8, 2, 50
 
 
 class Copies(NamedTuple):
@@ -52,6 +61,7 @@ def signature(image: Array) -> bytes:
     if min(image.shape[:2]) >= SMALLEST_SIDE:
         grey = to_grey(image)
         record["hash"] = keypoints.pose_free_hash(read_only(grey, np.dtype(f"u{grey.itemsize}")))
+        record["aspect"] = len(grey) / grey.shape[1]
         codes, places = np.zeros(_POINTS, np.uint64), np.zeros((*_POINTS, 3), np.float32)
         for index, side in enumerate(_SIDES):
             grey = shrunk(grey, math.sqrt(grey.size) / side)
@@ -106,6 +116,8 @@ def _near_sets(signatures: Array, new: Array, confirmed: Callable[[_Proposal], b
             break
         pairs = np.array([proposal[:2] for proposal in chosen.values()])
         sets, refuted = joined(sets, *pairs[same].T), np.vstack([refuted, pairs[~same]])
+        # Only a set that has grown, or was refused its first choice, has a new best partner.
+        new = new & np.isin(sets, sets[pairs])
         # Parts that all look alike would otherwise be compared again in every round.
         failures[pairs[~same, 0]] += 1 if same.mean() > 0.5 else _MOST_FAILURES
     return sets
@@ -145,7 +157,8 @@ def warm_copies() -> None:
     """Compile or load the kernels, so that no upload waits for them."""
     noise = np.random.default_rng(0).integers(0, 256, (24, 24), np.uint8)
     signatures = np.frombuffer(signature(noise) + signature(noise.astype(np.uint16)), SIGNATURE)
-    list(_proposals(signatures, np.arange(2), np.ones(2, bool)))
+    for proposal in _proposals(signatures, np.arange(2), np.ones(2, bool)):
+        same_detail(noise, noise, proposal.matrix, proposal.sides)
 
 
 def _proposals(signatures: Array, sets: Array, wanted: Array) -> Iterator[_Proposal]:
@@ -161,13 +174,39 @@ def _proposals(signatures: Array, sets: Array, wanted: Array) -> Iterator[_Propo
     asking = np.zeros(codes.shape, bool)
     asking[wanted, 0] = True
     ones = np.flatnonzero(asking.reshape(-1) & (nearest >= 0))
-    bits, maps = keypoints.agreement(codes.reshape(-1), points, ones, nearest[ones])
+    agree = partial(keypoints.agreement, codes.reshape(-1), points)
+    halves = thread_map(lambda some: agree(some, nearest[some]), np.array_split(ones, 2))
+    bits, maps = map(np.concatenate, zip(*halves, strict=True))
     likely = np.flatnonzero((bits >= _POSSIBLE) & (abs(abs(maps[:, 0]) - 1) < 0.3))
     likely = likely[np.argsort(-bits[likely], kind="stable")]
     one, _, size, _ = np.unravel_index(ones[likely], codes.shape)
     other, is_mirrored, other_size, _ = np.unravel_index(nearest[ones[likely]], codes.shape)
-    for best in np.sort(np.unique(one * len(codes) + other, return_index=True)[1]).tolist():
-        (a, b), flip = maps[likely[best]], -1 if is_mirrored[best] else 1
-        matrix = np.array([np.multiply((a.real, a.imag, b.imag), flip), (-a.imag, a.real, b.real)])
-        sides = _SIDES[size[best]], _SIDES[other_size[best]]
-        yield _Proposal(int(one[best]), int(other[best]), int(bits[likely[best]]), matrix, sides)
+    turns, shifts = maps[likely].T
+    sides, other_sides = np.take(_SIDES, size), np.take(_SIDES, other_size)
+    flips = np.where(is_mirrored, -1, 1)
+    matrices = np.array(
+        [
+            [turns.real * flips, turns.imag * flips, shifts.imag * flips],
+            [-turns.imag, turns.real, shifts.real],
+        ]
+    ).transpose(2, 0, 1)
+    shapes = np.sqrt(signatures["aspect"].clip(1e-9))[:, None] ** [1, -1]
+    overlap = _overlap(matrices, shapes[one] * sides[:, None], shapes[other] * other_sides[:, None])
+    kept = np.flatnonzero(overlap)
+    firsts = np.unique((one * len(codes) + other)[kept], return_index=True)[1]
+    for best in kept[np.sort(firsts)].tolist():
+        pair, agreeing = (int(one[best]), int(other[best])), int(bits[likely[best]])
+        yield _Proposal(*pair, agreeing, matrices[best], (int(sides[best]), int(other_sides[best])))
+
+
+def _overlap(matrices: Array, shapes: Array, other_shapes: Array) -> Array:
+    """Whether each pair of thumbnails has enough in common for one to be a crop of the other."""
+    grid = (np.outer((1, 89), np.arange(144)) % 144 + 0.5) / 144  # an even lattice of points
+    places = matrices[..., :2] @ (shapes[..., None] * grid - 0.5) + matrices[..., 2:] + 0.5
+    areas = shapes.prod(axis=1)
+    shared = ((places > 0) & (places < other_shapes[..., None])).all(axis=1).mean(axis=1) * areas
+    both = np.sort(
+        [areas, other_shapes.prod(axis=1) / abs(np.linalg.det(matrices[..., :2]))], axis=0
+    )
+    enough: Array = (shared >= _OF_SMALLER * both[0]) & (shared >= _OF_LARGER * both[1])
+    return enough

@@ -141,13 +141,16 @@ function winner({ descriptors }) {
   const names = descriptors
     .filter(({ accuracy }) => accuracy.mean === best)
     .map(({ name }) => name);
-  return `Highest accuracy ${percent(best)}: ${names.join(", ")}.`;
+  const { baseline, reason } = descriptors[0].estimate ?? {};
+  const guessing = baseline == null ? "" : ` Always guessing gives ${percent(baseline)}.`;
+  return `Highest accuracy ${percent(best)}: ${names.join(", ")}.${guessing} ${reason ?? ""}`.trim();
 }
 
 function resultCards({ id, result: { descriptors } }) {
   const figures = ({
     name,
     accuracy,
+    estimate,
     mean_average_precision: precision,
     length,
     encode_ms: time,
@@ -155,6 +158,8 @@ function resultCards({ id, result: { descriptors } }) {
     name,
     `${percent(accuracy.mean)} ± ${(100 * accuracy.std).toFixed(1)}`,
     `${percent(accuracy.min)} to ${percent(accuracy.max)}`,
+    estimate?.estimate == null ? "" : `${percent(estimate.low)} to ${percent(estimate.high)}`,
+    estimate?.estimate == null ? "" : percent(estimate.balanced_accuracy),
     percent(precision.mean),
     number(length),
     `${time.toFixed(2)} ms`,
@@ -188,7 +193,7 @@ function resultCards({ id, result: { descriptors } }) {
     card(
       "Results",
       table(
-        ["Descriptor", "Accuracy", "Range", "mAP", "Values", "Encoding"],
+        ["Descriptor", "Accuracy", "Range", "95% interval", "Balanced", "mAP", "Values", "Encoding"],
         descriptors.map(figures),
       ),
     ),

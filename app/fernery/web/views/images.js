@@ -118,7 +118,7 @@ function datasetContents(dataset) {
     ),
     listing(
       count(repeatCount, "repeated image"),
-      ["File", "Same as"],
+      ["File", "Copy of"],
       repeats.map((r) => [r.file, r.same_as]),
     ),
     classRows(dataset, classes.length ? classes : [[null, items]]),

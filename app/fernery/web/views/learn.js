@@ -1,6 +1,6 @@
 // Learning a descriptor or a classifier from a dataset.
 
-import { card, facts, h, note, number, percent, seconds, view } from "../dom.js";
+import { card, facts, h, note, number, percent, seconds, table, view } from "../dom.js";
 import { action } from "../parts/action.js";
 import {
   field,
@@ -207,13 +207,17 @@ function summary({ kind, result }) {
       together(link("Explore it", "#explore"), link("Try it", "#try")),
     );
   }
-  const { estimate, low, high } = result.accuracy ?? {};
+  const { estimate, low, high, balanced_accuracy: balanced, baseline, ...rest } = result.accuracy ?? {};
+  const share = (value) => (value == null ? null : percent(value));
   const { forest, trees, grid, augmentation } = result.choice ?? {};
   const figures = facts([
     [
       "Expected accuracy",
       estimate == null ? null : `${percent(estimate)} (${percent(low)} to ${percent(high)})`,
     ],
+    ["Balanced", share(balanced)],
+    ["By guessing", share(baseline)],
+    ["Specimens tested", rest.specimens || null],
     ["Classes", result.classes.length],
     ["Forest", forest],
     ["Trees", trees],
@@ -221,5 +225,14 @@ function summary({ kind, result }) {
     ["Augmentation", augmentation],
     took,
   ]);
-  return row(figures, link("Try it", "#try"));
+  const recall = Object.entries(rest.recall ?? {}).map(([name, value]) => [
+    name,
+    share(value) ?? "unproven",
+  ]);
+  return [
+    row(figures, link("Try it", "#try")),
+    rest.reason && note(rest.reason),
+    recall.length > 0 &&
+      h("details", {}, h("summary", {}, "Recall of each class"), table(["Class", "Recall"], recall)),
+  ];
 }

@@ -195,7 +195,7 @@ function imageChooser(use) {
   return [zone, outcome.element];
 }
 
-function verdict({ label, scores, familiarity, neighbors }, explain) {
+function verdict({ label, scores, familiarity, familiar, neighbors }, explain) {
   const ranked = Object.entries(scores).sort((a, b) => b[1] - a[1]);
   const [highest, lowest] = [ranked[0][1], ranked.at(-1)[1]];
   const score = ([name, value]) => {
@@ -208,10 +208,14 @@ function verdict({ label, scores, familiarity, neighbors }, explain) {
     });
   };
   return [
-    h("p", { class: "verdict", role: "status" }, label ?? "None of the classes"),
-    note(
-      `Familiarity ${percent(familiarity)}${familiarity < 0.5 ? ": unlike the images that it learned from" : ""}. Pick a class for its evidence.`,
+    h(
+      "p",
+      { class: familiar ? "verdict" : "verdict unfamiliar", role: "status" },
+      familiar && label !== null ? label : "Unfamiliar",
     ),
+    !familiar &&
+      note(`It is unlike the images that the classifier learned from. The nearest class is ${ranked[0][0]}.`),
+    note(`Familiarity ${percent(familiarity)}. Pick a class for its evidence.`),
     ranked.slice(0, SCORES_SHOWN).map(score),
     neighbors.length > 0 &&
       table(
