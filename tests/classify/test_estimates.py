@@ -136,7 +136,7 @@ def test_a_rare_class_that_is_missed_shows():
 
 def units(labels, keys=None, **known):
     keys = keys or list(map(str, range(len(labels))))
-    found = Units.of(Examples(len(labels), None, list(labels), known_keys=keys, **known), False)
+    found = Units.of(Examples(len(labels), None, list(labels), known_keys=keys, **known), None)
     return np.unique(found.specimens, return_inverse=True)[1].tolist(), found.proven.tolist()
 
 
@@ -154,10 +154,12 @@ def test_a_fixed_scene_is_not_one_specimen():
     scene = rng.normal(128, 40, (48, 48))
     examples = Examples.from_arrays([to_bytes(rng.normal(scene, 2)) for _ in range(6)], "aaabbb")
     assert len(set(examples.copies.near)) == 1
-    assert len(set(Units.of(examples).specimens)) == 6
+    assert len(set(Units.of(examples, examples.copies).specimens)) == 6
     one_class = replace(examples, labels=["a"] * 6)
-    assert Units.of(one_class).proven.tolist() == [False]
-    assert Units.of(replace(one_class, groups=list("uuvvww"))).proven.tolist() == [True]
+    assert Units.of(one_class, examples.copies).proven.tolist() == [False]
+    assert Units.of(replace(one_class, groups=list("uuvvww")), examples.copies).proven.tolist() == [
+        True
+    ]
 
 
 @pytest.mark.parametrize(

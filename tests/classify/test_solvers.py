@@ -9,6 +9,7 @@ from fernery.learning.classify.folds import balanced_sample, batches
 from fernery.learning.classify.methods import lda_heads, scores_of
 from fernery.learning.classify.ridge import Ridge
 from fernery.learning.classify.tables import Rows
+from fernery.learning.stages import run_here
 
 
 def clouds(each, length, apart=1.0, classes=3, seed=0):
@@ -64,13 +65,21 @@ def test_calibration_recovers_a_class_between_two_others():
     assert (calibrate(outputs, labels).scores(outputs).argmax(axis=1) == labels).mean() > 0.97
 
 
+def in_batches(vectors, sets, labels, units):
+    def rows_of(batch):
+        yield from ()
+        return lambda: Rows(vectors[batch], labels[batch], units[batch])
+
+    return run_here(fit_in_batches(rows_of, sets, labels, units))
+
+
 def test_fitting_in_batches_does_as_well_as_one_fit():
     (vectors, labels), (unseen, truth) = clouds(300, 40, 2), clouds(300, 40, 2, seed=1)
     units = np.arange(len(labels))
 
     def accuracy(size):
         sets = batches(labels, size, np.random.default_rng(0))
-        fitted = fit_in_batches(lambda b: Rows(vectors[b], labels[b], b), sets, labels, units)
+        fitted = in_batches(vectors, sets, labels, units)
         return (scores_of(fitted.head, unseen).argmax(axis=1) == truth).mean()
 
     assert accuracy(150) > accuracy(900) - 0.02 > 0.75
@@ -80,7 +89,7 @@ def test_a_repeat_in_a_later_batch_does_not_count_as_held_out():
     vectors, labels = clouds(20, 200, apart=0)
     vectors, labels, units = np.tile(vectors, (2, 1)), np.tile(labels, 2), np.arange(120) % 60
     sets = np.split(np.arange(120), 2)
-    fitted = fit_in_batches(lambda b: Rows(vectors[b], labels[b], units[b]), sets, labels, units)
+    fitted = in_batches(vectors, sets, labels, units)
     assert (fitted.guesses[60:] == -1).all()
     assert 0.1 < np.mean(fitted.guesses[:60] == labels[:60]) < 0.55
 

@@ -84,5 +84,9 @@ def work(service, job, parts=None):
         with runner._storage.write() as session:
             row = session.get(Job, job.id)
             row.started_at = row.created_at
-        runner.run(Task(job.id, parts or range(row.parts)), lambda fraction, stage: None)
+        done = 0
+        while done < row.parts:  # a staged job gains parts as it goes
+            runner.run(Task(job.id, parts or range(row.parts)), lambda fraction, stage: None)
+            with runner._storage.read() as session:
+                done, row = row.parts, session.get(Job, job.id) or row
     return service.jobs.get(job.id)

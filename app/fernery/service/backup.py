@@ -115,4 +115,4 @@ def _insert(session: Session, rows: _Rows, renamed: dict[str, str]) -> None:
 def _queue_unfinished(session: Session, queue: Queue) -> None:
     for job in session.scalars(select(Job).where(is_active)).all():
         job.status, job.stage = "queued", "waiting for a worker"
-        queue.add_job(session, job.id, job.parts)
+        queue.add_job(session, job.id, range(job.parts))

@@ -108,7 +108,7 @@ class Datasets:
     @retried_on_change
     def remove_item(self, ref: str, item_id: int) -> None:
         dataset, old, _, row = self._locate(ref, item_id)
-        with self._storage.draft() as draft:
+        with self._storage.draft(freeing=True) as draft:
             new = without_item(draft, old, self._storage.blobs.get(old.blob), row)
             with self._storage.write() as session:
                 if not session.scalar(packs_of(dataset.id).where(Pack.blob == old.blob)):

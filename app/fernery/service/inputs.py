@@ -39,6 +39,8 @@ class Pins(BaseModel):
 
     datasets: dict[str, _DatasetPin] = {}
     descriptors: dict[str, _DescriptorPin] = {}
+    cost: float | None = None
+    """Of the job, in rough CPU seconds."""
 
     @property
     def blobs(self) -> Collection[str]:

@@ -51,13 +51,13 @@ class Jobs:
                 name=name,
                 request=request.model_dump(mode="json", exclude_unset=True),
                 request_id=logs.request_id.get(),
-                inputs=inputs.pins.model_dump(),
+                inputs=inputs.pins.model_dump() | {"cost": plan.cost},
                 parts=plan.parts,
             )
             session.add(job)
             session.flush()
             holds.hold(session, job.id, inputs.pins.blobs)
-            self._queue.add_job(session, job.id, plan.parts, plan.cost)
+            self._queue.add_job(session, job.id, range(plan.parts), plan.cost)
             return remember(session, once, _record(job))
 
     def get(self, job_id: str, kind: str | None = None) -> JobRecord:

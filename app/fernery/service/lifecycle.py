@@ -27,8 +27,7 @@ def saved_parts(session: Session, job_id: str) -> set[int]:
 
 def report(session: Session, job: Job, fraction: float, stage: str) -> None:
     """Progress never goes back, though several workers report and a part may start again."""
-    saved = len(saved_parts(session, job.id))
-    job.progress = max(job.progress, round(min((saved + fraction) / job.parts, 0.99), 3))
+    job.progress = max(job.progress, round(min(fraction, 0.99), 3))
     job.status, job.stage, job.started_at = "running", stage, job.started_at or now()
 
 

@@ -18,7 +18,7 @@ class Ready(NamedTuple):
 
 class Report(NamedTuple):
     fraction: float
-    """Of the part in hand."""
+    """Of the whole job."""
     stage: str
 
 

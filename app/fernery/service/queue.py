@@ -45,13 +45,13 @@ class Queue:
         with database_failures():
             self._client.register_queue(_QUEUE, worker_concurrency=1, polling_interval_sec=0.1)
 
-    def add_job(self, session: Session, job_id: str, parts: int, cost: float = math.inf) -> None:
+    def add_job(self, session: Session, job_id: str, parts: range, cost: float = math.inf) -> None:
         """`cost` is in CPU seconds."""
         worthwhile = math.ceil(min(cost / _TASK_SECONDS, _MOST_TASKS))
-        tasks = min(parts, max(worthwhile, worker_count(session), 1))
+        tasks = min(len(parts), max(worthwhile, worker_count(session), 1))
         for task in range(tasks):
             # Jobs take turns, so that a short one does not wait for all of a long one.
-            first, stop = task * parts // tasks, (task + 1) * parts // tasks
+            first, stop = (parts.start + n * len(parts) // tasks for n in (task, task + 1))
             self.add_task(session, job_id, first, stop, turn=task)
 
     def add_task(self, session: Session, job_id: str, first: int, stop: int, turn: int = 0) -> None:

@@ -11,7 +11,14 @@ from fernery.learning.classify.classifier import (
     load_classifier,
 )
 from fernery.learning.classify.evidence import overlay
-from fernery.learning.classify.fitting import check, cost, fit, fit_classifier, warm_prediction
+from fernery.learning.classify.fitting import (
+    check,
+    cost,
+    fit,
+    fit_classifier,
+    fit_in_stages,
+    warm_prediction,
+)
 from fernery.learning.classify.spec import ClassifierSpec
 
 __all__ = [
@@ -24,6 +31,7 @@ __all__ = [
     "cost",
     "fit",
     "fit_classifier",
+    "fit_in_stages",
     "load_classifier",
     "overlay",
     "warm_prediction",

@@ -6,6 +6,7 @@ last batch. Time grows with the number of images, and memory does not.
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from fernery.learning.classify.heads import Linear
 from fernery.learning.classify.picks import without_luck
 from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge, folds_of
 from fernery.learning.classify.tables import Rows
+from fernery.learning.stages import Arrays, Staged, one
 
 _MAX_ROWS, _MAX_VALUES = 6000, 2**29
 FEWEST_ROWS = 64
@@ -36,49 +38,75 @@ def batch_rows(length: int) -> int:
 
 
 def fit_in_batches(
-    rows_of: Callable[[Array], Rows],
+    rows_of: Callable[[Array], Staged[Callable[[], Rows]]],
     batches: Sequence[Array],
     classes: Array,
     units: Array,
     penalty: float = USUAL_PENALTY,
     head_only: bool = False,
-) -> Fitted:
+) -> Staged[Fitted]:
     """Every batch of images must hold every class. The first settles the penalty."""
     held_out = np.empty((len(classes), classes.max() + 1), np.float32)
     unseen, met = np.zeros(len(classes), bool), np.zeros(units.max() + 1, bool)
 
-    rows = rows_of(batches[0])
-    ridge = Ridge(rows, hiding=len(batches) == 1 and not head_only)
-    first, _, attempts = ridge.tune(penalty)
-    mean = latest = ridge.head(first)
-    held_out[batches[0]], unseen[batches[0]], met[rows.units] = first.held_out, True, True
-    folds, signs = ridge.folds, random_signs(rows.vectors.shape[1])
-    sketches = None if head_only else sketched(rows, signs)
+    images, alone = batches[0], len(batches) == 1
+    rows = yield from rows_of(images)
+    first = yield from one(partial(_first_batch, rows, penalty, alone, head_only))
+    penalty, mean = float(first["penalty"]), Linear(first["weights"], first["bias"])
+    held_out[images], unseen[images], met[units[images]] = first["held_out"], True, True
+    latest = mean
     for step, batch in enumerate(batches[1:], start=1):
-        del rows, ridge  # before the next batch is made
-        rows = rows_of(batch)
-        ridge = Ridge(rows, latest)
-        solution, share = ridge.solve(first.penalty), 2 / (step + 2)
-        outputs = share * solution.held_out + (1 - share) * ridge.outputs(mean)[:: rows.per_image]
-        latest = ridge.head(solution)
+        rows, share = (yield from rows_of(batch)), 2 / (step + 2)
+        later = yield from one(partial(_later_batch, rows, penalty, latest, mean, share))
+        latest = Linear(later["weights"], later["bias"])
         mean = Linear(*(m + share * (new - m) for m, new in zip(mean, latest, strict=True)))
-        fresh = ~met[rows.units]  # earlier batches have learned from the others
-        held_out[batch[fresh]], unseen[batch[fresh]], met[rows.units] = outputs[fresh], True, True
+        fresh = ~met[units[batch]]  # earlier batches have learned from the others
+        held_out[batch[fresh]], unseen[batch[fresh]] = later["held_out"][fresh], True
+        met[units[batch]] = True
 
     calibration = calibrate(held_out[unseen], classes[unseen])
     head, guesses = calibration.applied_to(mean), np.full(len(classes), -1)
-    if sketches is None:
-        return Fitted(head, first.penalty, guesses, None)
-    if len(batches) == 1:
-        own = _calibrated_apart(first.held_out, first.hidden, sketches.classes, folds)
-        guesses[batches[0]] = without_luck(own, attempts[0], attempts[1:], folds)
+    if head_only:
+        return Fitted(head, penalty, guesses, None)
+    if alone:
+        guesses[images] = first["guesses"]
     else:  # among so many images, one fold's labels barely move the outputs of the others
         folds = folds_of(classes[unseen], units[unseen])
         hidden = [held_out[unseen]] * (folds.max() + 1)
         guesses[unseen] = _calibrated_apart(hidden[0], hidden, classes[unseen], folds)
-    scores = calibration.scores(first.held_out)
-    familiarity = Familiarity.fit(sketches, signs, np.arange(len(scores)), scores)
-    return Fitted(head, first.penalty, guesses, familiarity)
+    sketches = Rows(first["sketches"], classes[images], units[images])
+    scores, signs = calibration.scores(first["held_out"]), random_signs(mean.weights.shape[1])
+    return Fitted(
+        head, penalty, guesses, Familiarity.fit(sketches, signs, np.arange(len(images)), scores)
+    )
+
+
+def _first_batch(
+    make_rows: Callable[[], Rows], start: float, alone: bool, head_only: bool
+) -> Arrays:
+    rows = make_rows()
+    ridge = Ridge(rows, hiding=alone and not head_only)
+    solution, _, (best, *others) = ridge.tune(start)
+    found = ridge.head(solution)._asdict() | {
+        "penalty": solution.penalty,
+        "held_out": solution.held_out,
+    }
+    if not head_only:
+        found["sketches"] = sketched(rows, random_signs(rows.vectors.shape[1])).vectors
+    if not head_only and alone:
+        guesses = _calibrated_apart(solution.held_out, solution.hidden, rows.classes, ridge.folds)
+        found["guesses"] = without_luck(guesses, best, others, ridge.folds)
+    return found
+
+
+def _later_batch(
+    make_rows: Callable[[], Rows], penalty: float, latest: Linear, mean: Linear, share: float
+) -> Arrays:
+    rows = make_rows()
+    ridge = Ridge(rows, latest)
+    solution = ridge.solve(penalty)
+    outputs = share * solution.held_out + (1 - share) * ridge.outputs(mean)[:: rows.per_image]
+    return ridge.head(solution)._asdict() | {"held_out": outputs}
 
 
 def _calibrated_apart(

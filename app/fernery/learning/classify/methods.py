@@ -10,10 +10,9 @@ from fernery.engine.threads import thread_map
 from fernery.learning.classify.batched import batch_rows, fit_in_batches
 from fernery.learning.classify.folds import assign_folds, batches
 from fernery.learning.classify.heads import Head, Linear, Nearest
-from fernery.learning.classify.lessons import Lessons
-from fernery.learning.classify.ridge import folds_of
 from fernery.learning.classify.spec import Method
 from fernery.learning.classify.tables import Rows
+from fernery.learning.stages import Staged, run_here
 
 _SVM_SPREAD = 10  # the mean squared distance from the centre
 _SHRINKAGES = (0.9, 0.5, 0.1, 0.01)  # the most cautious wins a tie
@@ -30,24 +29,6 @@ def fit_on_part(method: Method, rows: Rows, part: Array) -> tuple[Head, Array]:
     if len(present) == 1:
         return Linear(np.zeros_like(rows.vectors[:1]), np.zeros(1, np.float32)), present
     return METHODS[method](Rows(rows.vectors[part], classes, rows.units[part])), present
-
-
-def scores_in_folds(
-    lessons: Lessons, sample: Array, score: Callable[[Array, Array], tuple[Array, Array]]
-) -> Array:
-    """The scores of each image of a sample, with its fold left out.
-
-    `score(train, test)` takes places in the sample. It gives the test images' scores, and the
-    classes that those are of.
-    """
-    folds = folds_of(lessons.classes[sample], lessons.units[sample])
-    scores = np.empty((len(sample), lessons.classes.max() + 1))
-    for unseen in (folds == fold for fold in np.unique(folds)):
-        found, present = score(np.flatnonzero(~unseen), np.flatnonzero(unseen))
-        lowest = np.nextafter(found.min(axis=1, keepdims=True).astype(np.float64), -np.inf)
-        scores[unseen] = lowest  # for a class that the other folds lack
-        scores[np.ix_(unseen, present)] = found
-    return scores
 
 
 def _svm(rows: Rows) -> Linear:
@@ -115,10 +96,11 @@ def _lda(rows: Rows) -> Linear:
 def _ridge(rows: Rows) -> Linear:
     sets = batches(rows.classes, batch_rows(rows.vectors.shape[1]), np.random.default_rng(0))
 
-    def rows_of(batch: Array) -> Rows:
-        return Rows(*(values[batch] for values in rows))
+    def rows_of(batch: Array) -> Staged[Callable[[], Rows]]:
+        yield from ()
+        return lambda: Rows(*(values[batch] for values in rows))
 
-    return fit_in_batches(rows_of, sets, rows.classes, rows.units, head_only=True).head
+    return run_here(fit_in_batches(rows_of, sets, rows.classes, rows.units, head_only=True)).head
 
 
 METHODS: dict[Method, Callable[[Rows], Head]] = {

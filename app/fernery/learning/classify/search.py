@@ -24,6 +24,7 @@ from fernery.learning.classify.trials import Option, Trials
 from fernery.learning.classify.variations import DISTANCE, FRAMING, LIGHT, NONE, VIEWPOINT
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.progress import Progress
+from fernery.learning.stages import Staged
 
 _LAYOUTS = (
     Layout(8, any_scale=True),
@@ -60,7 +61,7 @@ class Plan(NamedTuple):
 
 def design_classifier(
     lessons: Lessons, survey: Survey, spec: ClassifierSpec, progress: Progress
-) -> Plan:
+) -> Staged[Plan]:
     return _Search(lessons, survey, progress).plan(spec.grid)
 
 
@@ -82,12 +83,12 @@ class _Search:
         copies = int(np.clip(rows // len(sample) - 1, 1, _TRIAL_COPIES))
         self._trials = Trials(lessons, sample, copies, progress)
 
-    def plan(self, grid: Size | None) -> Plan:
-        layout = self._layout(grid)
-        forest, design = self._forest(layout)
-        forest, design = self._quantizers(layout, forest, design)
-        canvas, design = self._sizing(layout, design)
-        design, copies = self._copies(layout, design)
+    def plan(self, grid: Size | None) -> Staged[Plan]:
+        layout = yield from self._layout(grid)
+        forest, design = yield from self._forest(layout)
+        forest, design = yield from self._quantizers(layout, forest, design)
+        canvas, design = yield from self._sizing(layout, design)
+        design, copies = yield from self._copies(layout, design)
 
         areas = self._survey.scaled(canvas).clip(canvas.min_side).prod(axis=1)
         known = {"min_area": int(areas.min()), "max_area": int(areas.max())}
@@ -110,7 +111,7 @@ class _Search:
     def _design(self, forest: str, layout: Layout) -> Design:
         return Design(self._nursery.blocks(forest, layout), self._canvas)
 
-    def _sizing(self, layout: Layout, design: Design) -> tuple[Canvas, Design]:
+    def _sizing(self, layout: Layout, design: Design) -> Staged[tuple[Canvas, Design]]:
         """Cells are parts of the frame, so with them a larger image is a finer one. Without them
         it is more of the same surface, unless images of several sizes show otherwise."""
         by_area, by_zoom = self._canvas, self._survey.by_zoom()
@@ -119,17 +120,17 @@ class _Search:
         if np.array_equal(self._survey.scaled(by_area), self._survey.scaled(by_zoom)):
             return by_zoom, design
         options = {canvas: design._replace(canvas=canvas) for canvas in (by_zoom, by_area)}
-        canvas = self._trials.choose("the scale", options)
+        canvas = yield from self._trials.choose("the scale", options)
         return canvas, options[canvas]
 
-    def _layout(self, grid: Size | None) -> Layout:
+    def _layout(self, grid: Size | None) -> Staged[Layout]:
         layouts = [layout for layout in _LAYOUTS if grid in (None, layout.grid)]
         layouts = layouts or [Layout(2, grid or (1, 1)), Layout(1, grid or (1, 1))]
         forest = "thresholds and colour" if self._canvas.color else "thresholds"
         options = {layout: self._design(forest, layout) for layout in layouts}
-        return self._trials.choose("the grid", _affordable(options, self._lessons))
+        return (yield from self._trials.choose("the grid", _affordable(options, self._lessons)))
 
-    def _forest(self, layout: Layout) -> tuple[str, Design]:
+    def _forest(self, layout: Layout) -> Staged[tuple[str, Design]]:
         """From the one that light changes least, but for textures, which need their contrast."""
         names = ["thresholds", "signs"] if layout.grid == (1, 1) else ["signs", "thresholds"]
         if self._canvas.color:
@@ -137,20 +138,22 @@ class _Search:
         else:
             names += ["thresholds and brightness"]
         options = {name: self._design(name, layout) for name in names}
-        name = self._trials.choose("the forest", options)
+        name = yield from self._trials.choose("the forest", options)
         return name, options[name]
 
-    def _quantizers(self, layout: Layout, forest: str, design: Design) -> tuple[str, Design]:
+    def _quantizers(
+        self, layout: Layout, forest: str, design: Design
+    ) -> Staged[tuple[str, Design]]:
         options = {forest: design}
         if layout.grid == (4, 4) and self._canvas.min_side >= SIFT_SIDE:
             sift = self._nursery.quantizer(layout)
             options[f"{forest}, with SIFT quantizers"] = design._replace(
                 blocks=(*design.blocks, sift)
             )
-        name = self._trials.choose("quantizers", options)
+        name = yield from self._trials.choose("quantizers", options)
         return name, options[name]
 
-    def _copies(self, layout: Layout, design: Design) -> tuple[Design, int]:
+    def _copies(self, layout: Layout, design: Design) -> Staged[tuple[Design, int]]:
         rows = min(batch_rows(self._lessons.length(design)), _FINAL_PIXELS // self._area)
         copies = min(rows // len(self._lessons.examples) - 1, _FINAL_COPIES)
         if copies < 1:
@@ -158,13 +161,13 @@ class _Search:
         moves = [FRAMING] if layout.grid != (1, 1) else [DISTANCE]
         moves = [VIEWPOINT, *moves] if layout.poses == 8 else moves
         options = {v: design._replace(variation=v) for v in (*moves, LIGHT, NONE)}
-        variation = self._trials.choose("the training copies", options)
+        variation = yield from self._trials.choose("the training copies", options)
         return options[variation], 0 if variation == NONE else copies
 
 
 def choose_grid(
     lessons: Lessons, spec: ClassifierSpec, descriptor: Descriptor, progress: Progress
-) -> Plan:
+) -> Staged[Plan]:
     """For a ridge on the user's own descriptor."""
     sample = _sample(lessons, _SAMPLE_IMAGES, np.random.default_rng(spec.seed))
     trials = Trials(lessons, sample, 0, progress)
@@ -175,7 +178,7 @@ def choose_grid(
         finer = [spec.pooling_for("ridge", grid) for grid in _FINER_GRIDS]
         poolings += [pooling for pooling in finer if _fits(Block(descriptor, pooling), smallest)]
     options = {pooling: Design((Block(descriptor, pooling),)) for pooling in poolings}
-    pooling = trials.choose("the grid", _affordable(options, lessons))
+    pooling = yield from trials.choose("the grid", _affordable(options, lessons))
     return Plan(options[pooling], 0, None, trials, pooling.model_dump(mode="json"))
 
 

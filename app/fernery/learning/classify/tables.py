@@ -46,6 +46,11 @@ def require_room(rows: int, length: int) -> None:
         )
 
 
+def require_one_length(lengths: set[int]) -> None:
+    if len(lengths) > 1:
+        raise InvalidInputError("With `cell`, the images must be of one size. Use `grid`.")
+
+
 def tabulate(
     vectors_of: Callable[[int], Iterable[Array]],
     images: Array,
@@ -61,8 +66,7 @@ def tabulate(
     def fill(place: int) -> None:
         progress(place / len(images), "encoding images")
         for row, vector in zip(table[place], vectors_of(int(images[place])), strict=True):
-            if len(vector) != len(row):
-                raise InvalidInputError("With `cell`, the images must be of one size. Use `grid`.")
+            require_one_length({len(vector), len(row)})
             row[:] = vector
 
     thread_map(fill, range(1, len(images)))

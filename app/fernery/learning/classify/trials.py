@@ -1,6 +1,7 @@
 """Comparing designs by their held-out loss on a sample of the training images."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,11 +11,13 @@ from fernery.learning.classify.lessons import Design, Lessons
 from fernery.learning.classify.picks import Attempt, without_luck
 from fernery.learning.classify.ridge import USUAL_PENALTY, Ridge, folds_of
 from fernery.learning.progress import Progress
+from fernery.learning.stages import Arrays, Stage, Staged
 
 Option = TypeVar("Option")
 
 _NEGLIGIBLE_LOSS = 0.005
 _EXPECTED_TRIALS = 14
+_SECONDS_A_ROW = 1e-3
 
 
 class Trial(NamedTuple):
@@ -37,7 +40,7 @@ class Trials:
         """The best for the design that was chosen last."""
         return self._chosen.penalty if self._chosen else USUAL_PENALTY
 
-    def choose(self, subject: str, options: Mapping[Option, Design]) -> Option:
+    def choose(self, subject: str, options: Mapping[Option, Design]) -> Staged[Option]:
         """The first option that is not clearly worse than the best.
 
         Training images are often more alike than later ones will be, so list the options from
@@ -45,7 +48,14 @@ class Trials:
         """
         if len(options) == 1:
             return next(iter(options))
-        trials = {option: self._run(subject, design) for option, design in options.items()}
+        new = [design for design in dict.fromkeys(options.values()) if design not in self._done]
+        runs = [partial(self._run, subject, *each) for each in enumerate(new, start=len(self))]
+        seconds = min(len(self.sample) * (self._copies + 1) * _SECONDS_A_ROW, 3)
+        for design, result in zip(new, (yield Stage(runs, seconds * len(new))), strict=True):
+            found = result()
+            attempts = list(map(Attempt, found["fold_losses"], found["guesses"]))
+            self._done[design] = Trial(float(found["penalty"]), found["losses"], attempts)
+        trials = {option: self._done[design] for option, design in options.items()}
         best = min(trials.values(), key=lambda trial: trial.losses.mean())
 
         def holds_its_own(option: Option) -> bool:
@@ -74,10 +84,14 @@ class Trials:
     def __len__(self) -> int:
         return len(self._done)
 
-    def _run(self, subject: str, design: Design) -> Trial:
-        if design not in self._done:
-            self._progress(min(len(self) / _EXPECTED_TRIALS, 1), f"choosing {subject}")
-            ridge = Ridge(self._lessons.rows(design, self.sample, self._copies), hiding=True)
-            solution, losses, attempts = ridge.tune(self.penalty)
-            self._done[design] = Trial(solution.penalty, losses, attempts)
-        return self._done[design]
+    def _run(self, subject: str, number: int, design: Design) -> Arrays:
+        self._progress(min(number / _EXPECTED_TRIALS, 1), f"choosing {subject}")
+        ridge = Ridge(self._lessons.rows(design, self.sample, self._copies), hiding=True)
+        solution, losses, attempts = ridge.tune(self.penalty)
+        fold_losses, guesses = map(np.array, zip(*attempts, strict=True))
+        return {
+            "penalty": solution.penalty,
+            "losses": losses,
+            "fold_losses": fold_losses,
+            "guesses": guesses,
+        }

@@ -24,10 +24,10 @@ class Units(NamedTuple):
     """The sets of copies, the groups and the files that make up the specimens."""
 
     @classmethod
-    def of(cls, examples: Examples, reading: bool = True) -> Self:
-        """Without `reading`, only exact repeats count as copies."""
+    def of(cls, examples: Examples, copies: Copies | None) -> Self:
+        """Without `copies`, only exact repeats count as such."""
         classes, repeats = examples.class_indices, _firsts(examples.keys)
-        lossless, near = examples.copies if reading else Copies(repeats, repeats)
+        lossless, near = copies or (repeats, repeats)
         alone = np.arange(len(examples))
         groups = _firsts(examples.groups) if examples.groups else alone
         pages = _firsts(examples.pages_of) if examples.pages_of else alone

@@ -36,7 +36,7 @@ class Splits:
                 )
             examples = _joined(examples, test)
         self.unaligned = examples = examples.in_canonical_order()
-        self.units = Units.of(examples, reading)
+        self.units = Units.of(examples, examples.copies if reading else None)
         self.aligned = all(examples.eyes or [None]) if spec.align is None else spec.align
         self.examples = with_aligned_faces(examples) if self.aligned else examples
         self.protocol = spec.protocol or (Given() if held_out(examples).any() else KFold())

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from fernery.learning.progress import Progress
+from fernery.learning.stages import Staged
 from fernery.service.inputs import Inputs
 from fernery.service.registry import Registry
 from fernery.store.blobs import Blobs
@@ -49,6 +50,8 @@ class JobRequest(BaseModel):
     kind: ClassVar[str]
     registry: ClassVar[type[Registry[Any, Any]] | None] = None
     """Where the result goes, under the request's `name`, if it is a model."""
+    staged: ClassVar[bool] = False
+    """Its later parts depend on earlier ones: it has `stages`, and not `run_part` and `finish`."""
     files: ClassVar[tuple[str, ...]] = ()
     """What `write_file` can make. The parts are then kept until the job is deleted."""
 
@@ -60,12 +63,15 @@ class JobRequest(BaseModel):
     def plan(self, inputs: Inputs) -> Plan:
         """Refuse what can be known to fail, quickly. Every input must be asked for here."""
 
-    @abstractmethod
     def run_part(self, inputs: Inputs, part: int, progress: Progress) -> bytes:
         """The same output on any worker, and on a second run."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def finish(self, inputs: Inputs, parts: Parts, job_id: str) -> BaseModel | NewModel: ...
+    def finish(self, inputs: Inputs, parts: Parts, job_id: str) -> BaseModel | NewModel:
+        raise NotImplementedError
+
+    def stages(self, inputs: Inputs, progress: Progress) -> Staged[BaseModel | NewModel]:
+        raise NotImplementedError
 
     def write_file(self, name: str, parts: Parts, result: Json) -> Iterator[bytes]:
         raise NotImplementedError

@@ -1,21 +1,23 @@
-"""Fitting a classifier, in one part: each step of its search depends on the last."""
+"""Fitting a classifier, in stages. A part is one trial of a design, or some images' vectors."""
 
 from pydantic import Field
 
 from fernery.learning import classify
-from fernery.learning.classify import Classifier, ClassifierSpec
+from fernery.learning.classify import ClassifierSpec
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.examples import Examples
 from fernery.learning.progress import Progress
+from fernery.learning.stages import Staged
 from fernery.service.inputs import Inputs
 from fernery.service.records import Name
 from fernery.service.registry import Classifiers
-from fernery.service.requests.base import JobRequest, NewModel, Parts, Plan
+from fernery.service.requests.base import JobRequest, NewModel, Plan
 
 
 class ClassifierRequest(JobRequest, ClassifierSpec):
     kind = "classifier"
     registry = Classifiers
+    staged = True
 
     name: Name
     dataset: str
@@ -26,13 +28,10 @@ class ClassifierRequest(JobRequest, ClassifierSpec):
         classify.check(self, examples, self._descriptor(inputs))
         return Plan(1, classify.cost(self, examples))
 
-    def run_part(self, inputs: Inputs, part: int, progress: Progress) -> bytes:
+    def stages(self, inputs: Inputs, progress: Progress) -> Staged[NewModel]:
         examples, descriptor = self._examples(inputs), self._descriptor(inputs)
-        return classify.fit(examples, self, descriptor, progress).to_bytes()
-
-    def finish(self, inputs: Inputs, parts: Parts, job_id: str) -> NewModel:
-        classifier = Classifier.from_bytes(next(parts()))
-        facts = inputs.training_facts(self.dataset, self._examples(inputs))
+        classifier = yield from classify.fit_in_stages(examples, self, descriptor, progress)
+        facts = inputs.training_facts(self.dataset, examples)
         spec = self.model_dump(mode="json", exclude={"name", "dataset"}, exclude_none=True)
         return NewModel(classifier, {"data": facts | classifier.info["data"], "spec": spec})
 
