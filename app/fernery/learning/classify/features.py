@@ -27,17 +27,20 @@ View = Literal["image", "grey", "equalised", "local", "edges", "tone", "red", "b
 
 def _beside_mid_grey(image: Array) -> Array:
     """A pair test across these channels compares a pixel with a constant: it sees brightness."""
-    grey = to_grey(image)
-    return np.dstack([grey, np.full_like(grey, 128), grey])
+    planes = np.full((3, *image.shape[:2]), 128, np.uint8)
+    planes[::2] = to_grey(image)
+    return planes.transpose(1, 2, 0)  # coders read planes, and need no copy of these
 
 
 def _excess_of(channel: int, image: Array) -> Array:
     """How far one channel stands above green, doubled: colour without brightness."""
     if image.ndim == 2:
         return np.full_like(image, 128)
-    excess = np.subtract(image[..., channel], image[..., 1], dtype=np.int16)
-    plane: Array = (excess.clip(-64, 63) * 2 + 128).astype(np.uint8)
-    return plane
+    excess: Array = np.subtract(image[..., channel], image[..., 1], dtype=np.int16)
+    excess.clip(-64, 63, out=excess)
+    excess += 64
+    excess *= 2
+    return excess.astype(np.uint8)
 
 
 VIEWS: dict[View, Callable[[Array], Array]] = {
