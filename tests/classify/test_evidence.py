@@ -1,6 +1,7 @@
 """Evidence maps against a slow reference, and the memory that they take."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -80,3 +81,15 @@ def test_an_overlay_has_no_seams(dtype, monkeypatch):
     assert (whole[0, :, 2] > whole[0, :, 0]).all() and (whole[-1, :, 0] > whole[-1, :, 2]).all()
     monkeypatch.setattr(evidence, "_PIECE_PIXELS", 50)
     assert np.abs(overlay(image, shares) - whole.astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("shape", [(8, 2_000_000), (2_000_000, 8)])
+@pytest.mark.slow
+def test_a_long_strip_is_not_widened_whole(textures, shape):
+    canvas = textures.extractor.canvas.model_copy(update={"refused_below": 1})
+    classifier = replace(textures, extractor=replace(textures.extractor, canvas=canvas))
+    image, found = noise(*shape), []
+    classifier.evidence(image[:99, :99])
+    assert peak_bytes(lambda: found.append(classifier.evidence(image))) < 2.5 * 4 * image.size
+    assert found[0].map.shape == shape
+    assert found[0].map.sum(dtype=np.float64) == pytest.approx(found[0].score, abs=1e-4)

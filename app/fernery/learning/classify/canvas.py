@@ -18,6 +18,7 @@ from fernery.images.levels import Levels, usual_white
 
 _HEADROOM = 0.1  # for levels that the training images do not reach
 _WIDE_RATIO = 6  # between the window and a dim class, which would get too few of its 8 bits
+_STRIP_PIXELS = 1 << 22
 _BAND_PIXELS = 1 << 20
 _MOST_TILES = 1024
 
@@ -113,6 +114,18 @@ class Canvas(BaseModel):
             margins = [(0, max(self.min_side - side, 0)) for side in size]
             image = np.pad(image, margins + [(0, 0)] * (image.ndim - 2), "symmetric")
         return image
+
+    def kept(self, size: Sequence[int]) -> tuple[slice, slice]:
+        """The whole image, but for a long strip, which widening would make many times larger.
+        The middle of that is read."""
+        area, sides = size[0] * size[1], self.scaled(size[:2])
+        widened = math.prod(max(side, self.min_side) for side in sides)
+        if min(sides) > self.min_side or widened <= max(area, _STRIP_PIXELS):
+            return slice(None), slice(None)
+        length = max(max(size[:2]) * max(area // 4, _STRIP_PIXELS) // widened, 1)
+        start = (max(size[:2]) - length) // 2
+        middle = slice(start, start + length)
+        return (middle, slice(None)) if size[0] > size[1] else (slice(None), middle)
 
     def scaled(self, size: Sequence[int]) -> Size:
         """An image's size here, before any mirroring."""

@@ -171,7 +171,11 @@ class Classifier(Parts):
             index = self.labels.index(label) if known else self.names.index(str(label))
 
         terms = self.head.weights[index].astype(np.float64) * vector
-        evidence = _spread(extractor, prepared, terms, self.head.bias[index], raster.shape)
+        part, box = self._kept(raster)
+        evidence = _spread(extractor, prepared, terms, self.head.bias[index], part.shape)
+        if part is not raster:
+            evidence, inner = np.zeros(raster.shape[:2], np.float32), evidence
+            evidence[box] = inner
         if whole.missing is not None:
             evidence, inner = np.zeros(whole.missing.shape, np.float32), evidence
             evidence[present_box(whole.missing)] = inner
@@ -223,8 +227,15 @@ class Classifier(Parts):
             return Raster(as_features(image))
         return as_raster(image, self.needs_color, ReadOptions.of(levels, bands))
 
+    def _kept(self, raster: Raster) -> tuple[Raster, tuple[slice, slice]]:
+        """The part of an image that is read, and where it lies."""
+        whole = slice(None), slice(None)
+        canvas = None if holds_features(raster) else self.extractor.canvas
+        box = canvas.kept(raster.shape) if canvas else whole
+        return raster if box == whole else Raster(raster.pixels[box], raster.levels), box
+
     def _score(self, raster: Raster) -> _Scored:
-        raster, extractor = filled(raster), self.extractor
+        (raster, _), extractor = self._kept(filled(raster)), self.extractor
         if (brighter := extractor.brightened(raster)) is not None:
             return self._score_by(extractor, brighter)._replace(familiarity=0.0)
         return self._score_by(extractor, raster)
