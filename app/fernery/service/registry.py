@@ -15,6 +15,7 @@ from fernery.images.levels import Levels
 from fernery.learning import shipped
 from fernery.learning.classify import Classifier
 from fernery.learning.descriptor import Descriptor
+from fernery.limits import check_model_bytes
 from fernery.service.idempotency import remember, replay
 from fernery.service.lifecycle import is_active
 from fernery.service.lookup import find, page, rows_after
@@ -149,7 +150,9 @@ class Registry(ABC, Generic[Loaded, Record]):
             fault = error.errors()[0]
             message = f"The model file's info.{fault['loc'][0]} is malformed: {fault['msg']}."
             raise InvalidInputError(message, code="invalid_model") from None
-        row.blob = draft.put(self.serialize(model))
+        data = self.serialize(model)
+        check_model_bytes(len(data), "Use fewer cells, codes or images.")
+        row.blob = draft.put(data)
         return row
 
     def insert(self, session: Session, draft: Draft, row: Model) -> Record:

@@ -39,6 +39,7 @@ from fernery.learning.shipped import load
 from fernery.learning.stages import Staged, one, run_here
 from fernery.learning.training import has_seen, learn, parse_spec, train
 from fernery.learning.validation import validated
+from fernery.limits import check_model_bytes
 
 MAX_CLASSES = 2000
 _PIXEL_FOREST = {"support": 5, "thresholds": True, "candidates": 3, "patches": 20_000, "trees": 8}
@@ -110,7 +111,10 @@ def check(spec: ClassifierSpec, examples: Examples, descriptor: Descriptor | Non
     if not spec.cell:
         cells = sum(rows * columns for rows, columns in spec.pooling_for("ridge").grids())
         held = FEWEST_ROWS if spec.method in ("auto", "ridge") else len(examples)
-        require_room(held, cells * (descriptor.bins if descriptor else _DEFAULT_BINS))
+        length = cells * (descriptor.bins if descriptor else _DEFAULT_BINS)
+        require_room(held, length)
+        rows = len(examples if spec.method.startswith("nn") else examples.classes)
+        check_model_bytes(4 * rows * length, "Use fewer cells or codes, or the auto method.")
 
 
 def cost(spec: ClassifierSpec, examples: Examples) -> float:
