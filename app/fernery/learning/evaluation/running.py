@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.errors import InvalidInputError
+from fernery.errors import InvalidInputError, LimitError
 from fernery.images.raster import ReadOptions
 from fernery.learning.classify.estimate import Worth
 from fernery.learning.classify.features import Block
@@ -33,6 +33,8 @@ from fernery.learning.validation import validated
 Contender = Descriptor | Recipe
 Stored = Mapping[str, Contender]
 """What each name stands for."""
+
+MAX_CONFUSION_COUNTS = 1 << 23
 
 _SECONDS_AN_IMAGE, _SECONDS_A_PIXEL = 5e-4, 5e-9
 _SECONDS_A_DISTANCE, _SECONDS_A_PRODUCT = 2e-10, 2e-11  # for each value of a vector
@@ -90,6 +92,12 @@ class Comparison:
     def check(self) -> None:
         """Refuse what can be refused without reading an image."""
         splits, (fold, *_) = self._outline
+        classes, descriptors = len(splits.examples.classes), len(self._spec.descriptors)
+        if (counts := descriptors * classes**2) > MAX_CONFUSION_COUNTS:
+            raise LimitError(
+                f"{descriptors} confusion matrices of {classes:,} classes hold {counts:,} counts, "
+                f"and the limit is {MAX_CONFUSION_COUNTS:,}. Evaluate fewer descriptors at a time."
+            )
         learning = splits.examples.subset(fold.learn)
         for entry in self._spec.descriptors:
             contender = self._contender(entry, splits, or_copies=False)
