@@ -169,7 +169,9 @@ def compute_evidence(
     headers = {"Fernery-Label": quote(evidence.label), "Fernery-Score": str(evidence.score)}
     headers |= call.model_header
     if output is outputs.FORMATS["png"]:
-        return reply([outputs.png(overlay(image.pixels, evidence.map))], media_type, headers)
+        picture = overlay(image.pixels, evidence.map)
+        del evidence  # so that the map, the picture and its file are never held together
+        return reply([outputs.png(picture)], media_type, headers)
     return reply(outputs.npy(evidence.map), media_type, headers)
 
 
