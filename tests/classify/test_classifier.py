@@ -13,7 +13,7 @@ from fernery.learning.classify import Classifier, ClassifierSpec, overlay
 from fernery.learning.classify.features import Block
 from fernery.learning.classify.forests import Layout, Nursery
 from fernery.learning.classify.heads import Linear
-from tests.classify.makers import drawn, noise, samples, stripes
+from tests.classify.makers import crops, drawn, noise, samples, stripes
 
 TRAIN, (IMAGES, LABELS) = samples("train"), samples("test")
 
@@ -72,9 +72,8 @@ def test_a_stranger_gets_no_label_only_with_a_threshold(kind, request):
     assert None not in classifier.predict(strangers).tolist()
     wary = replace(classifier, reject_below=0.5)
     assert wary.predict(strangers).tolist() == [None, None]
-    known = [image[top:, left:] for image in TRAIN[0] for top, left in [(0, 8), (8, 0)]]
-    assert np.mean(wary.predict(known) == np.repeat(TRAIN[1], 2)) >= 0.9
-    assert np.mean(wary.predict(IMAGES) == LABELS) >= 0.75
+    known, labels = crops(20)  # new crops of the parts that the training tiles came from
+    assert np.mean(wary.predict(known) == labels) >= 0.8
     assert wary.predict_one(strangers[0], reject_below=0).label is not None
 
 

@@ -1,5 +1,6 @@
 """Whatever Python users pass as an image gives what the same file gives."""
 
+import gzip
 import io
 
 import imagecodecs
@@ -57,7 +58,16 @@ def test_every_way_to_hold_a_file(name, tmp_path):
     path.write_bytes(content)
     expected = LBP.codes(decode(content))
     with path.open("rb") as file, Image.open(path) as opened:
-        for source in (path, str(path), content, bytearray(content), file, file, opened):
+        for source in (
+            path,
+            str(path),
+            content,
+            bytearray(content),
+            gzip.compress(content),
+            file,
+            file,
+            opened,
+        ):
             assert_array_equal(LBP.codes(source), expected)
         opened.load()
         if name in FILES:

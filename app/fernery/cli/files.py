@@ -16,6 +16,7 @@ from fernery.formats.columns import Columns, join_signatures, split_signatures
 from fernery.formats.datasets import read_dataset
 from fernery.formats.names import is_clutter
 from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
+from fernery.images.compression import uncompressed_name
 from fernery.images.files import looks_like_image
 from fernery.images.raster import Raster, ReadOptions
 from fernery.learning.examples import Examples
@@ -80,7 +81,8 @@ def map_images(
     limits = read_settings().limits
 
     def is_image(upload: Upload) -> bool:
-        return not is_clutter(upload.name) and looks_like_image(upload.name, upload.file.read(64))
+        name = uncompressed_name(upload.name)
+        return not is_clutter(name) and looks_like_image(name, upload.file.read(64))
 
     def files() -> Iterator[ImageFile]:
         return read_images(_uploads(paths, is_image), limits, options.bands)

@@ -1,21 +1,18 @@
 """The files of an upload, one at a time, whether loose, compressed, or inside a zip or tar."""
 
-import bz2
 import errno
-import gzip
 import io
-import lzma
 import stat
 import tarfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any, BinaryIO
 
 from fernery.errors import FerneryError, InvalidInputError, UnsupportedFormatError
 from fernery.formats.names import clean_path
+from fernery.images import compression
 from fernery.limits import Limits, too_large
 
 _START_SIZE = 512
@@ -24,19 +21,13 @@ _ZIP_SIGNATURES = (b"PK\3\4", b"PK\5\6")
 _ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _ZIP_ENTRY_SIGNATURE = b"PK\1\2"
 _ZIP_BYTES_AN_ENTRY = 256
-_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
-_COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
-_ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz", ".7z", ".rar", *_COMPRESSED_SUFFIXES)
+_ARCHIVE_SUFFIXES = (".zip", ".npz", ".tar", ".tgz", ".7z", ".rar", *compression.SUFFIXES)
 WORKBOOK_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 # These are zips too, but their pictures are not the user's images.
 _DOCUMENT_SUFFIXES = (*WORKBOOK_SUFFIXES, ".docx", ".pptx", ".odt", ".odp", ".pages", ".key")
 _DAMAGE = (
-    *(zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError),
-    *(EOFError, OSError, ValueError, OverflowError, NotImplementedError, RecursionError),
+    *(zipfile.BadZipFile, tarfile.TarError, *compression.DAMAGE),
+    *(ValueError, OverflowError, NotImplementedError, RecursionError),
 )
 
 
@@ -107,7 +98,7 @@ def members(uploads: Iterable[Upload], allowance: Allowance) -> Iterator[Member]
             yield loose
             continue
         with _reading(upload):
-            file = _decompressing(upload.file, loose.start)
+            file = compression.decompressing(upload.file, loose.start)
             if loose.start.startswith(_ZIP_SIGNATURES):
                 inside = _zip_members(upload, allowance)
             elif file is upload.file or _is_tar(loose.name, _start_of(file)):
@@ -135,21 +126,11 @@ def _is_tar(name: str, start: bytes) -> bool:
     """The oldest kind of tar has no signature, so its header's checksum decides."""
     with suppress(tarfile.HeaderError, ValueError):
         return bool(tarfile.TarInfo.frombuf(start, "utf-8", "replace"))
-    return _uncompressed_name(name).lower().endswith((".tar", ".tgz"))
-
-
-def _decompressing(file: IO[bytes], start: bytes) -> Any:
-    """A reader of what a compressed file holds. Any other file is returned as it is."""
-    opener = next((o for magic, o in _COMPRESSIONS.items() if start.startswith(magic)), None)
-    return opener(file) if opener else file
-
-
-def _uncompressed_name(name: str) -> str:
-    return name.rpartition(".")[0] if name.lower().endswith(_COMPRESSED_SUFFIXES) else name
+    return compression.uncompressed_name(name).lower().endswith((".tar", ".tgz"))
 
 
 def _names_one_compressed_file(name: str) -> bool:
-    inner = _uncompressed_name(name)
+    inner = compression.uncompressed_name(name)
     return inner != name and not inner.lower().endswith(_ARCHIVE_SUFFIXES)
 
 
@@ -159,7 +140,7 @@ def _decompressed(member: Member, file: IO[bytes], allowance: Allowance) -> Memb
     while piece := file.read(_PIECE_SIZE):
         size += len(piece)
         allowance.spend(len(piece), files=0)
-    name = _uncompressed_name(member.name)
+    name = compression.uncompressed_name(member.name)
     return replace(member, name=name, size=size, start=_start_of(file), file=file)
 
 
@@ -168,7 +149,7 @@ def _decompressed_if_possible(member: Member, allowance: Allowance) -> Member:
     if not _names_one_compressed_file(member.name) or member.size > allowance.limits.max_file_bytes:
         return member
     # Held in memory, because going back in a compressed tar would start again from its beginning.
-    file = _decompressing(io.BytesIO(member.read(member.size)), member.start)
+    file = compression.decompressing(io.BytesIO(member.read(member.size)), member.start)
     try:
         return _decompressed(member, file, allowance)
     except _DAMAGE as failure:

@@ -1,5 +1,6 @@
 """Whatever a Python user passes as an image, read as the same file would be over HTTP."""
 
+import io
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,12 +14,14 @@ from fernery.engine.planes import as_image, to_grey
 from fernery.engine.vectors import sift
 from fernery.engine.vectors.features import Features
 from fernery.errors import InvalidInputError
+from fernery.images import compression
 from fernery.images.bands import choose_bands, is_stack, require_grey_or_rgb
 from fernery.images.decoders.frame import inks_to_rgb
 from fernery.images.levels import full_range
 from fernery.images.missing import filled
 from fernery.images.npy import read_features
 from fernery.images.raster import AS_STORED, Raster, ReadOptions
+from fernery.limits import Limits
 
 _BYTES = bytes, bytearray, memoryview
 _STORED_MODES = ("L", "RGB", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
@@ -62,7 +65,7 @@ def as_raster(
     if _is_file(source):
         from fernery.images.files import decode_raster  # the codecs take a while to import
 
-        return decode_raster(_content(source), color=color, frame=frame, options=options)
+        return decode_raster(_unpacked(source), color=color, frame=frame, options=options)
     if isinstance(source, Image.Image):
         source = _pillow_samples(source)
     raster = source if isinstance(source, Raster) else _from_array(source, options.bands)
@@ -74,7 +77,7 @@ def as_raster(
 def as_features(source: Any) -> Features:
     if isinstance(source, Raster):
         source = source.pixels
-    return Features(read_features(_content(source)) if _is_file(source) else source)
+    return Features(read_features(_unpacked(source)) if _is_file(source) else source)
 
 
 def holds_features(source: Any) -> bool:
@@ -113,6 +116,19 @@ def many(images: Iterable[Any], count: int | None = None, features: bool = False
 
 def _is_file(source: Any) -> bool:
     return isinstance(source, (str, PathLike, *_BYTES)) or hasattr(source, "read")
+
+
+def _unpacked(file: Any) -> bytes:
+    stream = io.BytesIO(data := _content(file))
+    if (reader := compression.decompressing(stream, data)) is stream:
+        return data
+    try:
+        data = reader.read(Limits.max_file_bytes + 1)
+    except compression.DAMAGE as error:
+        message = f"The compressed file is damaged or cut off: {error}."
+        raise InvalidInputError(message, code="invalid_image") from None
+    Limits().check("max_file_bytes", len(data), "The file", "bytes or more, unpacked")
+    return data
 
 
 def _content(file: Any) -> bytes:

@@ -128,7 +128,9 @@ def implied_levels(members: Sequence[Member]) -> Levels | None:
     )
     if top := tops.pop():
         type = "float" if top == 1 else RANGE_TYPES[top].name
-        return Levels(type=type, white=top, certain=top != 65535 or contrast > 4095, recorded=False)
+        deep = top == 65535 and contrast > 4095
+        known = {"certain": top != 65535 or deep, "dimmest": contrast if deep else None}
+        return Levels(type=type, white=top, recorded=False, **known)
     if not 32 < contrast < 1e100:
         return None
     white = usual_white(contrast)

@@ -13,14 +13,14 @@ from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
 from fernery.engine.planes import to_grey
 from fernery.engine.ranges import to_range
-from fernery.errors import InvalidInputError
+from fernery.errors import InvalidInputError, LimitError
 from fernery.images.levels import Levels, usual_white
 
 _HEADROOM = 0.1  # for levels that the training images do not reach
 _WIDE_RATIO = 6  # between the window and a dim class, which would get too few of its 8 bits
 _STRIP_PIXELS = 1 << 22
 _BAND_PIXELS = 1 << 20
-_MOST_TILES = 1024
+_MOST_TILES, _MOST_ENLARGED = 1024, 1 << 27
 
 
 class Window(BaseModel):
@@ -105,9 +105,15 @@ class Canvas(BaseModel):
                 f"this classifier is {self.refused_below}x{self.refused_below}.",
                 code="image_too_small",
             )
+        size = self.scaled((height, width))
+        if math.prod(size) > max(height * width, _MOST_ENLARGED):
+            raise LimitError(
+                f"This classifier learned on tiny images, and would enlarge this one to "
+                f"{math.prod(size):,} pixels; the limit is {_MOST_ENLARGED:,}. Send it in tiles."
+            )
         image = self.window.apply(image) if self.window else to_range(image, 255)
         image = image if self.color else to_grey(image)
-        if (size := self.scaled((height, width))) != (height, width):
+        if size != (height, width):
             picture = Image.fromarray(image)
             image = np.asarray(picture.resize(size[::-1], Image.Resampling.BICUBIC, reducing_gap=3))
         if min(size) < self.min_side:  # mirrored, since stretching would change the grain
