@@ -119,7 +119,7 @@ def _start_of(file: IO[bytes]) -> bytes:
 
 
 def _is_packed(start: bytes) -> bool:
-    return start.startswith((*_ZIP_SIGNATURES, *_COMPRESSIONS)) or start[257:262] == b"ustar"
+    return start.startswith((*_ZIP_SIGNATURES, *compression.OPENERS)) or start[257:262] == b"ustar"
 
 
 def _is_tar(name: str, start: bytes) -> bool:

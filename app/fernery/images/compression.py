@@ -10,7 +10,7 @@ from typing import IO, Any
 SUFFIXES = (".gz", ".bz2", ".xz")
 DAMAGE = (zlib.error, lzma.LZMAError, EOFError, OSError)
 
-_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -19,7 +19,7 @@ _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 
 def decompressing(file: IO[bytes], start: bytes) -> Any:
     """A reader of what a compressed file holds. Any other file is returned as it is."""
-    opener = next((each for magic, each in _OPENERS.items() if start.startswith(magic)), None)
+    opener = next((each for magic, each in OPENERS.items() if start.startswith(magic)), None)
     return opener(file) if opener else file
 
 

@@ -112,11 +112,11 @@ def _later_batch(
 def _calibrated_apart(
     held_out: Array, hidden: Iterable[Array], classes: Array, folds: Array
 ) -> Array:
-    """Each image's guess, by a calibration of outputs that its fold's labels had no part in."""
+    """Each image's guess, by a calibration that its fold's labels had no part in."""
     guesses: Array = held_out.argmax(axis=1)
     if can_mix(*held_out.shape):  # otherwise it only scales the outputs
         for fold, outputs in enumerate(hidden):
             own = folds == fold
             calibration = calibrate(outputs[~own], classes[~own], mixes=True)
-            guesses[own] = calibration.scores(outputs[own]).argmax(axis=1)
+            guesses[own] = calibration.scores(held_out[own]).argmax(axis=1)
     return guesses

@@ -21,6 +21,7 @@ from fernery.learning.classify.lessons import Design, Lessons
 from fernery.learning.classify.spec import ClassifierSpec
 from fernery.learning.classify.survey import Survey
 from fernery.learning.classify.trials import Option, Trials
+from fernery.learning.classify.units import Units
 from fernery.learning.classify.variations import DISTANCE, FRAMING, LIGHT, NONE, VIEWPOINT
 from fernery.learning.descriptor import Descriptor
 from fernery.learning.progress import Progress
@@ -193,7 +194,8 @@ def _fits(block: Block, image: Raster) -> bool:
 
 
 def _sample(lessons: Lessons, size: int, rng: np.random.Generator) -> Array:
-    return balanced_sample(lessons.classes, lessons.units, size, rng)
+    """Drawn by exact repeats and groups alone, so that how copies are found moves no forest."""
+    return balanced_sample(lessons.classes, Units.of(lessons.examples, None).for_tuning, size, rng)
 
 
 def _affordable(options: dict[Option, Design], lessons: Lessons) -> dict[Option, Design]:
