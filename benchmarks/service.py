@@ -27,8 +27,11 @@ Row = tuple[str, str, str]
 
 
 @contextmanager
-def fresh_server(workers: int = 0) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as folder, serve(folder, workers=workers) as server:
+def fresh_server(workers: int = 0, **settings: object) -> Iterator[Server]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve(folder, workers=workers, **settings) as server,
+    ):
         eventually(lambda: server.client.get("/readyz").json().get("workers") == workers)
         yield server
 
@@ -117,11 +120,44 @@ def job(data: Path) -> Iterator[Row]:
         yield "From cancelling to a free CPU", duration(time.perf_counter() - start), "1 s"
 
 
+def fits(data: Path) -> Iterator[Row]:
+    def start_fit(server: Server, name: str) -> dict[str, object]:
+        server.upload(name, {"set.zip": (data / f"{name}-train.zip").read_bytes()})
+        return dict(
+            server.client.post("/v1/classifiers", json={"name": name, "dataset": name}).json()
+        )
+
+    took = []
+    for workers in (1, 2):
+        with fresh_server(workers, threads=1) as server:
+            fit, start = start_fit(server, "uiuc"), time.perf_counter()
+            assert server.wait(fit)["status"] == "succeeded"
+            took.append(duration(time.perf_counter() - start))
+    yield "Fit uiuc on one and on two workers, of one thread each", " and ".join(took), ""
+
+    with fresh_server(workers=1) as server:
+        server.upload("samples", {"kth.zip": (data / "kth-tips-train.zip").read_bytes()})
+        fit, waits = start_fit(server, "scenes15"), []
+        while state(server, fit)["finished_at"] is None:
+            start = time.perf_counter()
+            server.run("/v1/descriptors", name=f"short-{len(waits)}", dataset="samples")
+            waits.append(time.perf_counter() - start)
+        assert state(server, fit)["status"] == "succeeded"
+    found = (
+        f"{duration(statistics.median(waits))}; the longest of {len(waits)}, {duration(max(waits))}"
+    )
+    yield "Default training during a fit of scenes15, on one worker", found, "5 s"
+
+
 def main() -> None:
     data, *chosen = sys.argv[1:] or sys.exit(__doc__)
-    parts = [part for part in (scenes, form, patches, archive, job) if part.__name__ in chosen]
+    parts = [
+        part for part in (scenes, form, patches, archive, job, fits) if part.__name__ in chosen
+    ]
     rows = [
-        row for part in parts or (scenes, form, patches, archive, job) for row in part(Path(data))
+        row
+        for part in parts or (scenes, form, patches, archive, job, fits)
+        for row in part(Path(data))
     ]
     print(table(["Work", "Measured", "Limit"], rows))
 

@@ -129,3 +129,13 @@ def test_plots_are_pictures_whatever_the_labels_say():
         assert len(picture.getcolors(2**24)) > 50
     with pytest.raises(InvalidInputError, match="No descriptor 4"):
         evaluation.plot(result, "confusion", 4)
+
+
+def test_the_cost_of_nearest_neighbours_grows_with_the_square():
+    def cost(count):
+        keys = [f"{index:012x}" for index in range(count)]
+        examples = Examples(count, None, ["a", "b"] * (count // 2), known_keys=keys)
+        spec = evaluation.EvaluationSpec(descriptors=["lbp"], grid=4)
+        return Comparison(spec, examples, None, {"lbp": fernery.load("lbp-8-1")}).cost()
+
+    assert cost(100_000) > 80 * cost(10_000)

@@ -90,8 +90,9 @@ def test_a_dark_frame_from_the_same_camera_is_not_refused(scale):
         assert tree(scale).histograms(on(scale, IMAGES, gain)).shape == (9, 32)
 
 
-def test_a_very_dark_frame_is_labelled_but_never_familiar():
-    found = classifier("16 bits").predictions(on("16 bits", IMAGES, 0.05))
+@pytest.mark.parametrize(("scale", "gain"), [("16 bits", 0.05), ("8 bits", 0.2)])
+def test_a_very_dark_frame_is_labelled_but_never_familiar(scale, gain):
+    found = classifier(scale).predictions(on(scale, IMAGES, gain))
     assert np.mean([prediction.label for prediction in found] == LABELS) > 0.85
     assert not any(prediction.familiar for prediction in found)
 

@@ -45,6 +45,12 @@ def require_grey_or_rgb(samples: Array) -> None:
     count = samples.shape[-1]
     if count in (1, 3) or not samples.size or (count in (2, 4) and _is_alpha(samples[..., -1])):
         return
+    if count > MAX_BANDS and samples.ndim > 2 and samples.shape[-3] <= 4:
+        raise InvalidInputError(
+            f"The array has shape {samples.shape}. An image's bands go on its last axis: move them "
+            "there with numpy.moveaxis.",
+            code="bands_required",
+        )
     raise InvalidInputError(
         f"The array has shape {samples.shape}, so {count} bands, which are not grey or RGB with "
         "or without alpha. Choose one or three with `bands`, such as 0 or 0,1,2.",

@@ -157,15 +157,20 @@ class Levels(BaseModel):
     def exposure_gain(self, raster: Raster) -> float:
         """What brings an image that is far darker than all that were learned to their brightness.
 
-        Such an image may be a dark frame or come from a camera of fewer bits, and nothing tells
-        which. Depths differ by two bits, so the gain is a power of four. For others it is 1.
+        For others it is 1. In 16 bits such an image may be a dark frame or come from a camera of
+        fewer bits, and nothing tells which. Depths differ by two bits, so its gain is a power of 4.
         """
-        if raster.levels or raster.pixels.dtype == np.uint8 or not (self.dimmest and self.usual):
+        if not (self.dimmest and self.usual) or self.black:
+            return 1
+        pixels = raster.pixels
+        plain = pixels.dtype == np.uint8 and self.is_eight_bit and raster.levels is None
+        if plain and pixels[::8, ::8].max() >= self.dimmest / 3:  # quicker, and true of nearly all
             return 1
         peak = self.peak_of(Brightness.of(raster))
         if not self.usual / 4**8 < peak < self.dimmest / 3:
             return 1
-        return float(4 ** round(math.log(self.usual / peak, 4)))
+        gain = self.usual / peak
+        return float(4 ** round(math.log(gain, 4))) if pixels.dtype == np.uint16 else gain
 
     def _range_for_stated(self, image: Brightness, stated: Range) -> Range:
         """The image's levels are known, but ours are not: they may be higher than they seemed."""
@@ -266,9 +271,10 @@ def _type_white(type: str, white: float) -> int | None:
     return (1 if white <= _OVERSHOOT else None) if type == "float" else _TYPE_WHITES.get(type)
 
 
-def _depth(image: Brightness) -> tuple[int, bool, float]:
+def _depth(image: Brightness) -> tuple[int, float]:
     rank = {255: 0, 65535: 1, 1: 2, None: 3}[image.type_white]
-    return rank, image.levels is not None, image.levels[1] - image.levels[0] if image.levels else 0
+    black, white = image.levels or (0, 255 * (image.type == "uint8"))
+    return rank, white - black
 
 
 def _rescaled(pixels: Array, source: Range, target: Range, type: str) -> Array:

@@ -16,7 +16,7 @@ from PIL import Image
 from fernery.engine.arrays import Array, read_only
 from fernery.engine.cells import Axis, Size
 from fernery.engine.jit import kernel
-from fernery.engine.planes import as_image, to_grey
+from fernery.images.sources import as_raster
 from fernery.learning.classify.features import VIEWS, Block
 
 _FOR, _AGAINST, _OPACITY = (255, 48, 32), (32, 96, 255), 180
@@ -152,7 +152,7 @@ def _spread(values: Array, down: _Tents, along: _Tents, evidence: Array) -> None
 
 def overlay(image: Any, evidence: Array) -> Array:
     """The image in grey, tinted red where it argues for the class and blue where against."""
-    grey = to_grey(as_image(image))
+    grey = as_raster(image, color=False).pixels
     low, high = (0.0, 255.0) if grey.dtype == np.uint8 else (float(grey.min()), float(grey.max()))
     strength, (height, width) = _strength(evidence), grey.shape
     masks = [
