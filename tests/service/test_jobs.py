@@ -118,7 +118,7 @@ def test_limits_name_their_settings(settings, dataset):
     limits = {"max_waiting_jobs": 1, "max_job_cost": 10, "max_extraction_bytes": 1000}
     with opened(settings.model_copy(update=limits)) as service:
         with pytest.raises(LimitError, match="FERNERY_MAX_JOB_COST"):
-            service.jobs.submit(training(trees=1000, patches=2_000_000))
+            service.jobs.submit(training(trees=1000, patches=20_000_000))
         with pytest.raises(LimitError, match="FERNERY_MAX_EXTRACTION_BYTES"):
             service.jobs.submit(ExtractionRequest(dataset="d", descriptor="lbp-8-1"))
         service.jobs.submit(training())

@@ -123,7 +123,7 @@ def _unpacked(file: Any) -> bytes:
     if (reader := compression.decompressing(stream, data)) is stream:
         return data
     try:
-        data = reader.read(Limits.max_file_bytes + 1)
+        data = bytes(reader.read(Limits.max_file_bytes + 1))
     except compression.DAMAGE as error:
         message = f"The compressed file is damaged or cut off: {error}."
         raise InvalidInputError(message, code="invalid_image") from None
