@@ -165,15 +165,14 @@ def nearest_codes(codes: Array, sets: Array) -> Array:
     the time follows their number and not its square.
     """
     flat = codes.reshape(-1)
-    used = np.flatnonzero(flat).astype(np.uint64)
 
     def search(tables: range) -> tuple[Array, Array]:
-        distances, nearest = np.full(len(flat), _NEAR_BITS + 1, np.uint8), np.full(len(flat), -1)
+        distances = np.full(len(flat), _NEAR_BITS + 1, np.uint8)
+        nearest, keys = np.full(len(flat), -1, np.int32), np.empty_like(flat)
         for table in tables:
-            keys = _sort_keys(flat[used], np.random.default_rng(table).permutation(64))
-            order = np.sort(keys | used).astype(np.uint32)
-            owners = sets[order // codes.shape[1]]
-            _compare_neighbours(flat[order], owners, order, distances, nearest)
+            _sort_keys(flat, np.random.default_rng(table).permutation(64), keys)
+            keys.sort()
+            _compare_neighbours(flat, sets, keys, distances, nearest)
         return distances, nearest
 
     halves = thread_map(search, (range(0, _TABLES, 2), range(1, _TABLES, 2)))
@@ -181,69 +180,98 @@ def nearest_codes(codes: Array, sets: Array) -> Array:
 
 
 @kernel
-def _sort_keys(codes: Array, bits: Array) -> Array:
-    """Some of the bits, at the top of a word. Its lower half is left for an index."""
-    keys = np.zeros_like(codes)
-    for place in range(24):
-        bit, to = np.uint64(bits[place]), np.uint64(63 - place)
-        for i in range(len(codes)):
-            keys[i] |= (codes[i] >> bit & np.uint64(1)) << to
-    return keys
+def _sort_keys(codes: Array, bits: Array, keys: Array) -> None:
+    """Some of each code's bits in the upper half of a word, and its index in the lower."""
+    for start in range(0, len(codes), 1024):  # a run that stays in the cache
+        some, out = codes[start : start + 1024], keys[start : start + 1024]
+        for i in range(len(some)):
+            out[i] = start + i
+        for place in range(24):
+            bit, to = np.uint64(bits[place]), np.uint64(63 - place)
+            for i in range(len(some)):
+                out[i] |= (some[i] >> bit & np.uint64(1)) << to
 
 
 @kernel
 def _compare_neighbours(
-    codes: Array, sets: Array, order: Array, distances: Array, nearest: Array
+    codes: Array, sets: Array, keys: Array, distances: Array, nearest: Array
 ) -> None:
-    for i in range(len(codes)):
-        for j in range(i + 1, min(i + _WINDOW, len(codes))):
-            distance = _popcount(codes[i] ^ codes[j])
-            if distance <= _NEAR_BITS and sets[i] != sets[j]:
-                for one, other in ((order[i], order[j]), (order[j], order[i])):
-                    if distance < distances[one]:
-                        distances[one], nearest[one] = distance, other
+    each = np.uint64(len(codes) // len(sets))
+    recent, indices = np.zeros(_WINDOW, np.uint64), np.zeros(_WINDOW, np.uint64)
+    for i in range(len(keys)):
+        one = keys[i] & np.uint64(0xFFFFFFFF)
+        code = codes[one]
+        for j in range(_WINDOW):
+            distance, other = _popcount(code ^ recent[j]), indices[j]
+            if (
+                distance <= _NEAR_BITS
+                and code
+                and recent[j]
+                and sets[one // each] != sets[other // each]
+            ):
+                for this, that in ((one, other), (other, one)):
+                    if distance < distances[this]:
+                        distances[this], nearest[this] = distance, that
+        recent[i % _WINDOW], indices[i % _WINDOW] = code, one
 
 
 @kernel
-def agreement(codes: Array, points: Array, ones: Array, others: Array) -> tuple[Array, Array]:
-    """For each matched pair of keypoints, how well the rest of their two images agree with it.
+def agreement(codes: Array, places: Array, ones: Array, others: Array) -> tuple[Array, Array]:
+    """For each matched pair of keypoints, how well the rest of their thumbnails agree with it.
 
-    `points` is like `codes`, with (column + i row) and the direction as a complex number of length
-    1. Gives (a, b) of the map a z + b that fits the keypoints, after the bits that those on it have
-    to spare: a perfect match has `_ALIKE_BITS`.
+    `codes` is (images, 2, thumbnails, keypoints), as they are and mirrored, and the pairs index it
+    flat. `places` lacks the second axis. With z = column + i row, this gives (a, b) of the map
+    a z + b that fits the keypoints, after the bits that those on it have to spare: a perfect match
+    has `_ALIKE_BITS`.
     """
-    counts, maps = np.zeros(len(ones), np.int64), np.zeros((len(ones), 2), np.complex128)
+    spare, maps = np.zeros(len(ones), np.int64), np.zeros((len(ones), 2), np.complex128)
+    rows, sizes = codes.reshape(-1, KEYPOINTS), codes.shape[2]
+    points, directions = np.empty((2, KEYPOINTS), np.complex128), np.empty((2, KEYPOINTS))
     for pair in range(len(ones)):
-        one, other = ones[pair], others[pair]
-        turn, first = points[other, 1] * points[one, 1].conjugate(), other - other % KEYPOINTS
-        # Most pairs match by chance, and have no second match. That is quick to see.
-        ours, theirs, alike_codes = codes[one - one % KEYPOINTS :], codes[first:], 0
+        (row, one), (other_row, other) = (
+            divmod(ones[pair], KEYPOINTS),
+            divmod(others[pair], KEYPOINTS),
+        )
+        ours, theirs, alike = rows[row], rows[other_row], 0
         for i in range(KEYPOINTS):
             for j in range(KEYPOINTS):
-                alike_codes += _popcount(ours[i] ^ theirs[j]) <= _ALIKE_BITS - 4
-        if alike_codes < 3:
+                alike += _popcount(ours[i] ^ theirs[j]) <= _ALIKE_BITS - 4
+        if alike < 3:  # as for most pairs, which match by chance
             continue
+        for side, at in enumerate((row, other_row)):
+            own, flip = places[at // (2 * sizes), at % sizes], 1 - 2 * (at // sizes % 2)
+            for i in range(KEYPOINTS):
+                points[side, i] = complex(own[i, 1], flip * own[i, 0])
+                directions[side, i] = flip * own[i, 2]
+
+        angle = directions[1, other] - directions[0, one]
+        turn = complex(math.cos(angle), math.sin(angle))
         count, squares, sum_z, sum_w, products = 0, 0.0, 0j, 0j, 0j
-        for i in range(one - one % KEYPOINTS, one - one % KEYPOINTS + KEYPOINTS):
-            for j in range(first, first + KEYPOINTS):
-                if _popcount(codes[i] ^ codes[j]) > _ALIKE_BITS or not (codes[i] and codes[j]):
+        for i in range(KEYPOINTS):
+            for j in range(KEYPOINTS):
+                if _popcount(ours[i] ^ theirs[j]) > _ALIKE_BITS or not (ours[i] and theirs[j]):
                     continue
-                z, w = points[i, 0] - points[one, 0], points[j, 0] - points[other, 0]
-                turned = (points[j, 1] * (turn * points[i, 1]).conjugate()).real > 0.82
+                z, w = points[0, i] - points[0, one], points[1, j] - points[1, other]
+                turned = math.cos(directions[1, j] - directions[0, i] - angle) > 0.82
                 if turned and abs(w - turn * z) < 1 + 0.35 * abs(z):
                     count, squares = count + 1, squares + abs(z) ** 2
                     sum_z, sum_w, products = sum_z + z, sum_w + w, products + w * z.conjugate()
                     break
         spread = squares - abs(sum_z) ** 2 / max(count, 1)
-        if count > 1 and spread > 0:
-            a = (products - sum_w * sum_z.conjugate() / count) / spread
-            b = points[other, 0] + (sum_w - a * sum_z) / count - a * points[one, 0]
-            maps[pair, 0], maps[pair, 1] = a, b
-            for i in range(one - one % KEYPOINTS, one - one % KEYPOINTS + KEYPOINTS):
-                for j in range(first, first + KEYPOINTS):
-                    spare = _ALIKE_BITS - _popcount(codes[i] ^ codes[j])
-                    alike = spare > 0 and codes[i] and codes[j]
-                    if alike and abs(points[j, 0] - a * points[i, 0] - b) < 1.2:
-                        counts[pair] += spare
-                        break
-    return counts, maps
+        if count < 2 or spread <= 0:
+            continue
+        a = (products - sum_w * sum_z.conjugate() / count) / spread
+        b = points[1, other] + (sum_w - a * sum_z) / count - a * points[0, one]
+        maps[pair, 0], maps[pair, 1] = a, b
+        for i in range(KEYPOINTS):
+            for j in range(KEYPOINTS):
+                bits = _ALIKE_BITS - _popcount(ours[i] ^ theirs[j])
+                if (
+                    bits > 0
+                    and ours[i]
+                    and theirs[j]
+                    and abs(points[1, j] - a * points[0, i] - b) < 1.2
+                ):
+                    spare[pair] += bits
+                    break
+    return spare, maps

@@ -6,8 +6,10 @@ a wrapping folder shows only in the whole list of paths and a table may be the l
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Generic, NamedTuple
+from operator import call
+from typing import Any, Generic, NamedTuple
 
 from fernery.engine.threads import thread_map
 from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError
@@ -52,6 +54,9 @@ class _Facts(NamedTuple):
         return cls(*known, signature(image) if signed else b"", raster.levels)
 
 
+_Outcome = _Facts | tuple[int, Iterator[Raster]] | InvalidInputError
+
+
 def read_dataset(
     uploads: Iterable[Upload],
     keep: Callable[[bytes], Stored],
@@ -64,7 +69,7 @@ def read_dataset(
 ) -> Contents[Stored]:
     """The items of an upload, and what was left out.
 
-    `keep` is given the bytes of each readable file, in the caller's thread. After an exception the
+    `keep` is given the bytes of each readable file, by one thread at a time. After an exception the
     caller discards what it kept. `known_labels` tells a class's folder from a wrapping one.
     """
     label = clean_label(label or "")
@@ -99,14 +104,31 @@ class _Reader(Generic[Stored]):
         self.first_failure: InvalidInputError | None = None
 
     def read(self, uploads: Iterable[Upload]) -> None:
-        for batch in batches(self._files(uploads)):
-            for file, outcome in zip(batch, thread_map(self._inspect, batch), strict=True):
-                if isinstance(outcome, _Facts):
-                    self._add(file.source, Item(file.source.path, self._keep(file.data), *outcome))
-                elif isinstance(outcome, InvalidInputError):
-                    self._fail(file.source, outcome)
-                else:
-                    self._add_pages(file.source, *outcome)
+        """While one batch is decoded, one thread stores the last and reads the next."""
+        coming = batches(self._files(uploads))
+        inspected: list[tuple[_File, _Outcome]] = []
+
+        def move_on() -> list[_File]:
+            self._store(inspected)
+            inspected.clear()
+            return next(coming, [])
+
+        batch = move_on()
+        while batch:
+            steps: list[Callable[[], Any]] = [move_on, *(partial(self._inspect, f) for f in batch)]
+            following, *outcomes = thread_map(call, steps)
+            inspected += zip(batch, outcomes, strict=True)
+            batch = following
+        self._store(inspected)
+
+    def _store(self, inspected: list[tuple[_File, _Outcome]]) -> None:
+        for file, outcome in inspected:
+            if isinstance(outcome, _Facts):
+                self._add(file.source, Item(file.source.path, self._keep(file.data), *outcome))
+            elif isinstance(outcome, InvalidInputError):
+                self._fail(file.source, outcome)
+            else:
+                self._add_pages(file.source, *outcome)
 
     def _files(self, uploads: Iterable[Upload]) -> Iterator[_File]:
         """The files to decode. Everything else is dealt with on the way."""
@@ -148,7 +170,7 @@ class _Reader(Generic[Stored]):
         self._limits.check("max_files", self._row_count, "The upload", "table rows or more")
         self.tables.append(labelling.Table(member.name, member.archive, member.in_folder, rows))
 
-    def _inspect(self, file: _File) -> _Facts | tuple[int, Iterator[Raster]] | InvalidInputError:
+    def _inspect(self, file: _File) -> _Outcome:
         """Runs on the pool. Pages come back undecoded, to be held one at a time."""
         try:
             if self._features:

@@ -45,7 +45,8 @@ def same_detail(one: Array, other: Array, matrix: Array, sides: tuple[int, int])
     if min(*first.shape, *second.shape) < 8:
         return False
     matrix = zooms[1][:2] @ np.vstack([matrix, [0, 0, 1]]) @ np.linalg.inv(zooms[0])
-    return _agree(first, second, _refined(first, second, matrix, 0.7 * working / sides[0]))
+    refined = _refined(first, second, matrix, 0.7 * working / sides[0])
+    return refined is not None and _agree(first, second, refined)
 
 
 def _within(places: Array, plane: Array, margin: float) -> Array:
@@ -54,8 +55,11 @@ def _within(places: Array, plane: Array, margin: float) -> Array:
     return inside
 
 
-def _refined(first: Array, second: Array, matrix: Array, blur: float) -> Array:
-    """Lucas and Kanade's steps, for an affine map and a change of brightness and contrast."""
+def _refined(first: Array, second: Array, matrix: Array, blur: float) -> Array | None:
+    """Lucas and Kanade's steps, for an affine map and a change of brightness and contrast.
+
+    Return None if the images have too little in common to steer by.
+    """
     step, passes = max(round(math.sqrt(first.size / _POINTS)), 1), max(round(blur**2), 1)
     first, second = blurred(first, passes), blurred(second, passes)
     levels = first[::step, ::step]
@@ -72,9 +76,11 @@ def _refined(first: Array, second: Array, matrix: Array, blur: float) -> Array:
         moved = warp(second, matrix[:, :2] * step, matrix[:, 2], (len(levels), levels.shape[1]))
         found = solver @ moved.ravel()[clear]
         change = matrix[:, :2] @ found[:6].reshape(2, 3) / max(found[6], 1e-9)
-        if abs(change[:, :2]).max() > 0.3:  # they have too little in common to steer by
-            break
+        if abs(change[:, :2]).max() > 0.3:
+            return None
         matrix = matrix - change
+        if abs(change @ [*first.shape, 1]).max() + abs(change[:, 2]).max() < 0.05:  # in pixels
+            break
     return matrix
 
 

@@ -100,11 +100,15 @@ def find_copies(
 def _near_sets(signatures: Array, new: Array, confirmed: Callable[[_Proposal], bool]) -> Array:
     """In each round every set tries its best partner, so a large set takes few comparisons."""
     sets, failures = np.arange(len(signatures)), np.zeros(len(signatures), int)
-    refuted = np.empty((0, 2), int)
+    refuted, active = np.empty((0, 2), int), sets.copy()
     for _ in range(_ROUNDS):
         chosen: dict[int, _Proposal] = {}
         tried, unlikely = set(map(frozenset, sets[refuted].tolist())), 0
-        for proposal in _proposals(signatures, sets, new & (failures < _MOST_FAILURES)):
+        proposed: set[int] = set()
+        wanted = (new & (failures < _MOST_FAILURES))[active]
+        for found in _proposals(signatures[active], sets[active], wanted):
+            proposal = found._replace(one=int(active[found.one]), other=int(active[found.other]))
+            proposed.update(proposal[:2])
             one, other = int(sets[proposal.one]), int(sets[proposal.other])
             if one not in chosen and (pair := frozenset((one, other))) not in tried:
                 if (unlikely := unlikely + (proposal.agreeing < _LIKELY)) > _MOST_UNLIKELY:
@@ -116,8 +120,8 @@ def _near_sets(signatures: Array, new: Array, confirmed: Callable[[_Proposal], b
             break
         pairs = np.array([proposal[:2] for proposal in chosen.values()])
         sets, refuted = joined(sets, *pairs[same].T), np.vstack([refuted, pairs[~same]])
-        # Only a set that has grown, or was refused its first choice, has a new best partner.
-        new = new & np.isin(sets, sets[pairs])
+        # A set that proposed no partner, and that none proposed, has none in another round.
+        active = np.flatnonzero(np.isin(sets, sets[[*proposed]]))
         # Parts that all look alike would otherwise be compared again in every round.
         failures[pairs[~same, 0]] += 1 if same.mean() > 0.5 else _MOST_FAILURES
     return sets
@@ -165,16 +169,12 @@ def _proposals(signatures: Array, sets: Array, wanted: Array) -> Iterator[_Propo
     """Pairs from different sets whose keypoints line up, the best first."""
     if not wanted.any() or len(signatures) < 2:
         return
-    plain = np.ascontiguousarray(signatures["codes"])
-    codes = np.stack([plain, keypoints.mirrored(plain)], axis=1)
-    rows, columns, directions = np.moveaxis(signatures["places"].astype(np.float32), -1, 0)
-    points = np.stack([columns + 1j * rows, np.cos(directions) + 1j * np.sin(directions)], axis=-1)
-    points = np.stack([points, points.conj()], axis=1).astype(np.complex64).reshape(-1, 2)
+    codes = np.stack([signatures["codes"], keypoints.mirrored(signatures["codes"].copy())], axis=1)
     nearest = keypoints.nearest_codes(codes.reshape(len(codes), -1), sets)
     asking = np.zeros(codes.shape, bool)
     asking[wanted, 0] = True
     ones = np.flatnonzero(asking.reshape(-1) & (nearest >= 0))
-    agree = partial(keypoints.agreement, codes.reshape(-1), points)
+    agree = partial(keypoints.agreement, codes, signatures["places"].astype(np.float32))
     halves = thread_map(lambda some: agree(some, nearest[some]), np.array_split(ones, 2))
     bits, maps = map(np.concatenate, zip(*halves, strict=True))
     likely = np.flatnonzero((bits >= _POSSIBLE) & (abs(abs(maps[:, 0]) - 1) < 0.3))
@@ -191,8 +191,9 @@ def _proposals(signatures: Array, sets: Array, wanted: Array) -> Iterator[_Propo
         ]
     ).transpose(2, 0, 1)
     shapes = np.sqrt(signatures["aspect"].clip(1e-9))[:, None] ** [1, -1]
-    overlap = _overlap(matrices, shapes[one] * sides[:, None], shapes[other] * other_sides[:, None])
-    kept = np.flatnonzero(overlap)
+    both = matrices, shapes[one] * sides[:, None], shapes[other] * other_sides[:, None]
+    runs = np.array_split(np.arange(len(likely)), len(likely) // 1000 + 1)  # to bound the memory
+    kept = np.concatenate([run[_overlap(*(values[run] for values in both))] for run in runs])
     firsts = np.unique((one * len(codes) + other)[kept], return_index=True)[1]
     for best in kept[np.sort(firsts)].tolist():
         pair, agreeing = (int(one[best]), int(other[best])), int(bits[likely[best]])

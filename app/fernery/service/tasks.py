@@ -52,7 +52,6 @@ class TaskRunner:
         self._staged = {job_id: work for job_id, work in kept if job_id in active}
         with (
             self._storage.blobs.copied_to(self._scratch),
-            capped_threads(),
             doing_short_jobs(self._storage, self._run),
         ):
             self._run(task, progress)
@@ -68,9 +67,11 @@ class TaskRunner:
         left = sorted(set(task.parts) - saved)
 
         if request.staged and (inputs.pins.cost or math.inf) <= _UNSAVED_SECONDS:
-            self._finish(job, request, run_here(request.stages(inputs, progress)))
+            with capped_threads():
+                self._finish(job, request, run_here(request.stages(inputs, progress)))
         elif request.staged:
-            self._run_stages(job, request, inputs, left, progress)
+            with capped_threads():
+                self._run_stages(job, request, inputs, left, progress)
         elif job.parts == 1 and not request.files:  # nothing to save for later
             output = request.run_part(inputs, 0, progress)
             self._finish(job, request, request.finish(inputs, lambda: iter([output]), job.id))
