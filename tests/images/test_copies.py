@@ -44,6 +44,11 @@ def test_a_changed_copy_is_found(change, originals):
     assert sets_of(originals + copies) == list(range(len(originals))) * 2
 
 
+def test_a_smooth_surface_is_found_when_compression_has_replaced_its_grain():
+    bricks = [data.brick()[top : top + 96, 100:196] for top in range(0, 400, 100)]
+    assert sets_of(bricks + [recompressed(image, 60) for image in bricks]) == [0, 1, 2, 3] * 2
+
+
 def test_families_of_copies_join_up_in_any_order():
     cropped = [image[3:, 2:] for image in NOISE]
     images = [np.rot90(image, turn) for turn in range(4) for image in NOISE + cropped]

@@ -13,6 +13,7 @@ from fernery.engine.warp import warp
 
 _SIDE, _BLOCK = 128, 16
 _STEPS, _POINTS = 4, 1200
+_COMPRESSION_LEVELS = 5
 _FAINT = 1 / 200  # of an image's range: compression replaces detail that is fainter
 _COHERENT, _COHERENT_FINE = 0.57, 0.35
 
@@ -28,8 +29,14 @@ def shrunk(grey: Array, scale: float) -> Array:
     return small
 
 
-def same_detail(one: Array, other: Array, matrix: Array, sides: tuple[int, int]) -> bool:
-    """`matrix` is 2x3, between thumbnails of the two that have the areas of squares of `sides`."""
+def same_detail(
+    one: Array, other: Array, matrix: Array, sides: tuple[int, int], distinct: bool
+) -> bool:
+    """`matrix` is 2x3, between thumbnails of the two that have the areas of squares of `sides`.
+
+    Compression replaces the faint detail of a smooth image. So a `distinct` pair, which is not of
+    many look-alikes, need only differ by as little as compression leaves.
+    """
     working = min(_SIDE, math.sqrt(one.size), math.sqrt(other.size))
     planes, zooms = [], []
     for grey, side in zip((one, other), sides, strict=True):
@@ -46,7 +53,9 @@ def same_detail(one: Array, other: Array, matrix: Array, sides: tuple[int, int])
         return False
     matrix = zooms[1][:2] @ np.vstack([matrix, [0, 0, 1]]) @ np.linalg.inv(zooms[0])
     refined = _refined(first, second, matrix, 0.7 * working / sides[0])
-    return refined is not None and _agree(first, second, refined)
+    return refined is not None and _agree(
+        first, second, refined, distinct and one.itemsize == other.itemsize == 1
+    )
 
 
 def _within(places: Array, plane: Array, margin: float) -> Array:
@@ -84,7 +93,7 @@ def _refined(first: Array, second: Array, matrix: Array, blur: float) -> Array |
     return matrix
 
 
-def _agree(first: Array, second: Array, matrix: Array) -> bool:
+def _agree(first: Array, second: Array, matrix: Array, or_close: bool) -> bool:
     """Whether the phases of the middle frequencies are alike, in three blocks of four at least.
 
     Every frequency counts equally, so shared stripes cannot pass for shared detail. Sharp outlines
@@ -100,6 +109,8 @@ def _agree(first: Array, second: Array, matrix: Array) -> bool:
     if not corners.size:
         return False
     planes = first, warp(second, matrix[:, :2], matrix[:, 2], (len(first), first.shape[1]))
+    if or_close and _close(*(sliding_window_view(p, (side, side))[*corners] for p in planes)):
+        return True
 
     spectra = [_spectra(plane, corners, side) for plane in planes]
     strengths = [np.sort(abs(each))[:, each.shape[1] // 2] for each in spectra]
@@ -109,6 +120,13 @@ def _agree(first: Array, second: Array, matrix: Array) -> bool:
         return False
     fine = (_spectra(_fine(plane), corners[:, counted], side) for plane in planes)
     return _coherence(*fine) > _COHERENT_FINE
+
+
+def _close(ours: Array, theirs: Array) -> bool:
+    """In 8-bit levels, block by block, so that one changed spot is not averaged away."""
+    errors = np.sqrt(np.square(ours - theirs).mean(axis=(1, 2)))
+    allowed = min(_COMPRESSION_LEVELS, ours.std() / 4)
+    return bool(errors.mean() < allowed and errors.max() < 2.5 * allowed)
 
 
 def _spectra(plane: Array, corners: Array, side: int) -> Array:

@@ -33,8 +33,9 @@ SIGNATURE = np.dtype(
 SMALLEST_SIDE = 12
 """Smaller images are patches, which often look alike by chance. Their signature is all zero."""
 
-_POSSIBLE, _LIKELY, _NEARLY_CERTAIN = 30, 60, 120  # of `keypoints.agreement`
+_POSSIBLE, _LIKELY, _NEARLY_CERTAIN = 30, 60, 150  # of `keypoints.agreement`
 _OF_SMALLER, _OF_LARGER = 0.8, 0.5  # the shares of their areas that two copies have in common
+_MOST_PARTNERS = 3
 _ROUNDS, _MOST_FAILURES, _MOST_UNLIKELY = 8, 2, 50
 
 
@@ -54,6 +55,8 @@ class _Proposal(NamedTuple):
     """2x3, from a (row, column) of one's thumbnail to the other's."""
     sides: tuple[int, int]
     """Which thumbnails those are."""
+    distinct: bool
+    """They line up very well, and hardly any other image does so, as look-alike parts would."""
 
 
 def signature(image: Array) -> bytes:
@@ -91,7 +94,7 @@ def find_copies(
 
     def confirmed(proposal: _Proposal) -> bool:
         one, other = (to_grey(read(int(distinct[index]))) for index in proposal[:2])
-        return same_detail(one, other, proposal.matrix, proposal.sides)
+        return same_detail(one, other, *proposal[3:])
 
     sets = _near_sets(signatures[distinct], distinct >= first_new, confirmed)
     return Copies(lossless, joined(lossless, distinct, distinct[sets]))
@@ -162,7 +165,7 @@ def warm_copies() -> None:
     noise = np.random.default_rng(0).integers(0, 256, (24, 24), np.uint8)
     signatures = np.frombuffer(signature(noise) + signature(noise.astype(np.uint16)), SIGNATURE)
     for proposal in _proposals(signatures, np.arange(2), np.ones(2, bool)):
-        same_detail(noise, noise, proposal.matrix, proposal.sides)
+        same_detail(noise, noise, *proposal[3:])
 
 
 def _proposals(signatures: Array, sets: Array, wanted: Array) -> Iterator[_Proposal]:
@@ -195,9 +198,15 @@ def _proposals(signatures: Array, sets: Array, wanted: Array) -> Iterator[_Propo
     runs = np.array_split(np.arange(len(likely)), len(likely) // 1000 + 1)  # to bound the memory
     kept = np.concatenate([run[_overlap(*(values[run] for values in both))] for run in runs])
     firsts = np.unique((one * len(codes) + other)[kept], return_index=True)[1]
-    for best in kept[np.sort(firsts)].tolist():
-        pair, agreeing = (int(one[best]), int(other[best])), int(bits[likely[best]])
-        yield _Proposal(*pair, agreeing, matrices[best], (int(sides[best]), int(other_sides[best])))
+    kept, agreeing, strongest = kept[np.sort(firsts)], bits[likely], np.zeros(len(codes))
+    np.maximum.at(strongest, one[kept], agreeing[kept])
+    partners = np.bincount(one[kept], agreeing[kept] > 0.6 * strongest[one[kept]], len(codes))
+    for best in kept.tolist():
+        pair, both_sides = (int(one[best]), int(other[best])), (sides[best], other_sides[best])
+        distinct = (
+            agreeing[best] >= _NEARLY_CERTAIN and partners[list(pair)].max() <= _MOST_PARTNERS
+        )
+        yield _Proposal(*pair, int(agreeing[best]), matrices[best], both_sides, distinct)
 
 
 def _overlap(matrices: Array, shapes: Array, other_shapes: Array) -> Array:
