@@ -244,7 +244,12 @@ class Descriptor:
     def _read(self, image: Any, levels: Any, bands: Any) -> tuple[Array, Array | None]:
         """Checked pixels on the levels that were learned, and where any are missing."""
         plain = type(image) is np.ndarray and levels is None and bands is None
-        if plain and image.dtype in self._taken_as_is and image.ndim == 2 and image.size:
+        if (
+            plain
+            and image.dtype in self._taken_as_is
+            and image.size
+            and (image.ndim == 2 or image.shape[2:] == (3,))
+        ):
             return image, None  # the way below would add half to the time of a small code map
         if self.reads_pixels and not holds_features(image):
             raster = as_raster(image, self.color, ReadOptions.of(levels, bands))

@@ -104,16 +104,14 @@ class Familiarity(NamedTuple):
         )
 
     def of(self, vector: Array, scores: Array, index: int) -> float:
-        kept, norms = (
-            slice(*self.owners.searchsorted([index, index + 1])),
-            Norms(*self.norms.tolist()),
-        )
+        start, stop = self.owners.searchsorted([index, index + 1]).tolist()
+        norms = Norms(*self.norms.tolist())
         # Unlike a matrix product, `vecdot` and `einsum` start no threads of their own.
         own = sketch(vector, self.signs) - self.centre
         own -= np.einsum("a,av->v", np.vecdot(self.axes, own), self.axes)
         length = np.sqrt(np.vecdot(own, own)) + 1e-20
-        cosines = np.vecdot(self.sketches[kept], own) / length
-        closeness, gap = _nearest(cosines, length, self.lengths[kept])
+        cosines = np.vecdot(self.sketches[start:stop], own) / length
+        closeness, gap = _nearest(cosines, length, self.lengths[start:stop])
         measures = _measures(scores, norms.score_length, closeness, gap)
         mark = _marks((measures - self.means) / self.spreads, len(scores))
         marked = 0.5 + 0.5 * math.tanh((mark - norms.edge) / norms.mark_spread)

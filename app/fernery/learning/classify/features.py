@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import groupby
 from typing import Any, Literal, cast
 
 import numpy as np
@@ -91,26 +92,30 @@ class Block:
         deviations = (self.poses == 8) + bool(self.scales)
         return self.descriptor.length(self.pooling, shape) * (1 + deviations)
 
-    def vector(self, image: Any, tiles: Size = (1, 1)) -> Array:
+    def vector(self, image: Any) -> Array:
+        return self.vector_of_view(VIEWS[self.view](image))
+
+    def vector_of_view(self, view: Any, tiles: Size = (1, 1)) -> Array:
         """With `tiles`, a block of one cell gives the mean of the vectors of so many parts."""
-        view, bins = VIEWS[self.view](image), self.descriptor.members[0].bins
-        if tiles != (1, 1):
+        bins, count = self.descriptor.members[0].bins, math.prod(tiles)
+        if count > 1:  # each part is pooled as if it were another tree
             counts = self.posed.pool(view, pooling_of(grid=tiles, norm="none"))
-            counts = counts.reshape(-1, self.poses, math.prod(tiles), bins)
-            each = (self._pooled(counts[:, :, tile, None, None]) for tile in range(counts.shape[2]))
-            values = sum(each, start=np.zeros(1, np.float32)) / np.float32(counts.shape[2])
+            counts = counts.reshape(-1, self.poses, count, bins).swapaxes(1, 2)
+            values = self._pooled(counts.reshape(-1, self.poses, 1, 1, bins))
+            values = values.reshape(len(values) // count, count, -1).sum(axis=1) / np.float32(count)
         elif self.is_plain:
             values = self.descriptor.pool(view, self.pooling).astype(np.float32, copy=False)
         else:
             counts = self.posed.pool(view, self.counting)
             values = self._pooled(counts.reshape(-1, self.poses, *self.pooling.grid, bins))
+        values = values.reshape(-1)
         return values if self.weight == 1 else values * np.float32(self.weight)
 
     def _pooled(self, counts: Array) -> Array:
         values = pool_poses(np.ascontiguousarray(counts), self.overlap)
         if self.scales:
             values = pool_scales(values.reshape(len(self.scales), -1, *values.shape[1:]))
-        return values.reshape(-1)
+        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,4 +154,8 @@ class Extractor:
 
     def vector(self, prepared: Any) -> Array:
         tiles = self.canvas.tiles(prepared.shape) if self.canvas else (1, 1)
-        return np.concatenate([block.vector(prepared, tiles) for block in self.blocks])
+        vectors = []
+        for name, blocks in groupby(self.blocks, lambda block: block.view):
+            view = VIEWS[name](prepared)
+            vectors += [block.vector_of_view(view, tiles) for block in blocks]
+        return np.concatenate(vectors)
