@@ -18,6 +18,8 @@ from fernery.images.raster import Range, Raster, clipped, sampled
 
 _WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _TYPE_WHITES = {"uint8": 255, "uint16": 65535}
+_PEAKS = "dimmest", "usual", "brightest"
+_NAMES = {(k, n): np.dtype(f"{k}{n}").name for k in "ui" for n in (1, 2, 4, 8)}  # `name` is slow
 _OVERSHOOT = 1.5  # filtering and resizing push floats a little past white
 _PIXEL_TYPES = r"^(float|u?int(8|16|32|64))$"
 
@@ -234,7 +236,6 @@ class Levels(BaseModel):
         )
 
 
-_PEAKS = "dimmest", "usual", "brightest"
 EIGHT_BITS = Levels(type="uint8", white=255, certain=True)
 
 
@@ -262,9 +263,6 @@ def full_range(raster: Raster) -> Array:
 
 def _type_of(pixels: Array) -> str:
     return "float" if pixels.dtype.kind == "f" else _NAMES[pixels.dtype.kind, pixels.itemsize]
-
-
-_NAMES = {(k, n): np.dtype(f"{k}{n}").name for k in "ui" for n in (1, 2, 4, 8)}  # `name` is slow
 
 
 def _type_white(type: str, white: float) -> int | None:

@@ -176,8 +176,9 @@ class Examples:
         return levels.with_peaks(peaks)
 
     def on_one_scale(self) -> Self:
-        if (levels := self.levels) is EIGHT_BITS:
+        if self.known_levels is EIGHT_BITS:
             return self
+        levels = self.levels
         return replace(
             self,
             load=lambda index, color: Raster(levels.read(self.load(index, color))),
