@@ -2,11 +2,12 @@
 
 from fernery.learning.evaluation.plots import PlotKind, plot
 from fernery.learning.evaluation.results import EvaluationResult, summarise
-from fernery.learning.evaluation.running import Comparison, evaluate
+from fernery.learning.evaluation.running import Comparison, Contender, evaluate
 from fernery.learning.evaluation.spec import EvaluationSpec
 
 __all__ = [
     "Comparison",
+    "Contender",
     "EvaluationResult",
     "EvaluationSpec",
     "PlotKind",
