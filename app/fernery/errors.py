@@ -1,5 +1,8 @@
 """Failures that a user can act on. Each has a stable `code`; the API picks the status."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FerneryError(Exception):
     """The message names the cause and, where there is one, the way out."""
@@ -43,3 +46,14 @@ class UnavailableError(FerneryError):
     """Nothing is wrong with the request: it may succeed later."""
 
     code = "unavailable"
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Say which of many files or images an error is about."""
+    try:
+        yield
+    except InvalidInputError as error:
+        if name and not str(error).startswith(name):
+            error.args = (f"{name}: {error}",)
+        raise

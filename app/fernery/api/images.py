@@ -13,9 +13,9 @@ from fernery.engine.arrays import Array
 from fernery.engine.cells import Size
 from fernery.engine.threads import thread_map
 from fernery.engine.vectors.features import Features
-from fernery.errors import InvalidInputError
+from fernery.errors import InvalidInputError, naming
 from fernery.formats.names import clean_path
-from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
+from fernery.formats.uploads import ImageFile, Upload, batches, read_images
 from fernery.images.files import decode_raster
 from fernery.images.raster import Raster
 from fernery.learning.classify import Classifier

@@ -12,10 +12,11 @@ import typer
 
 from fernery.cli.running import read_settings
 from fernery.engine.threads import thread_map
+from fernery.errors import naming
 from fernery.formats.columns import Columns, join_signatures, split_signatures
 from fernery.formats.datasets import read_dataset
 from fernery.formats.names import is_clutter
-from fernery.formats.uploads import ImageFile, Upload, batches, naming, read_images
+from fernery.formats.uploads import ImageFile, Upload, batches, read_images
 from fernery.images.compression import uncompressed_name
 from fernery.images.files import looks_like_image
 from fernery.images.raster import Raster, ReadOptions

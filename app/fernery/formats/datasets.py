@@ -12,13 +12,13 @@ from operator import call
 from typing import Any, Generic, NamedTuple
 
 from fernery.engine.threads import thread_map
-from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError
+from fernery.errors import InvalidInputError, LimitError, UnsupportedFormatError, naming
 from fernery.formats import labelling, patches
 from fernery.formats.archives import WORKBOOK_SUFFIXES, Allowance, Member, Upload, members
 from fernery.formats.items import Contents, Item, Skipped, Source, Stored
 from fernery.formats.label_tables import NotLabelsError, read_rows
 from fernery.formats.names import clean_label, clean_path, is_clutter
-from fernery.formats.uploads import batches, naming
+from fernery.formats.uploads import batches
 from fernery.images import npy
 from fernery.images.bands import is_stack
 from fernery.images.copies import SMALLEST_SIDE, signature

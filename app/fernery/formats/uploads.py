@@ -2,12 +2,11 @@
 
 import mimetypes
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from fernery.engine.arrays import Array
-from fernery.errors import InvalidInputError
+from fernery.errors import InvalidInputError, naming
 from fernery.formats.archives import Allowance, Member, Upload, members
 from fernery.formats.names import is_clutter
 from fernery.formats.patches import is_column, stack_pieces
@@ -62,17 +61,6 @@ class ImageFile:
     def features(self) -> Array:
         with naming(self.name):
             return read_features(self.data)
-
-
-@contextmanager
-def naming(file: str) -> Iterator[None]:
-    """Say which of many files an error is about."""
-    try:
-        yield
-    except InvalidInputError as error:
-        if file and not str(error).startswith(file):
-            error.args = (f"{file}: {error}",)
-        raise
 
 
 def read_images(

@@ -1,7 +1,6 @@
 """The images that something learns from, read only when needed."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike, fspath
@@ -12,7 +11,7 @@ import xxhash
 
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
-from fernery.errors import InvalidInputError
+from fernery.errors import InvalidInputError, naming
 from fernery.images.bands import choose_bands, require_grey_or_rgb
 from fernery.images.copies import SIGNATURE, SMALLEST_SIDE, Copies, find_copies, signature
 from fernery.images.levels import EIGHT_BITS, Brightness, Levels
@@ -90,7 +89,7 @@ class Examples:
         def load(index: int, color: bool) -> Raster:
             if features:
                 return Raster(as_features(sources[index]))
-            with naming(whole.names, index):
+            with naming(name_of(whole.names, index)):
                 return filled(as_raster(sources[index], color, options))
 
         facts = {} if features else _known_unread(sources, options)
@@ -167,7 +166,7 @@ class Examples:
                 peaks.append(levels.peak_of(image))
             except InvalidInputError as error:
                 raise InvalidInputError(
-                    f"The images mix scales of levels: {_name(self.names, index)}"
+                    f"The images mix scales of levels: {name_of(self.names, index)}"
                     f" is {image.type} with values from {image.least:g} to {image.most:g}, and "
                     f"others are {levels.type} from {levels.black:g} to {levels.white:g}. Convert "
                     "them to one scale, or add each kind with its own `levels`.",
@@ -233,23 +232,12 @@ class Examples:
         return self.subset(sorted(range(self.count), key=lambda i: (classes[i], keys[i])))
 
 
-@contextmanager
-def naming(names: Sequence[str] | None, index: int) -> Iterator[None]:
-    """Say which of many images is at fault."""
-    try:
-        yield
-    except InvalidInputError as error:
-        if not str(error).startswith(name := _name(names, index)):
-            error.args = (f"{name}: {error}",)
-        raise
-
-
 def levels_by_type(types: Iterable[Any], stated: Iterable[Range | None]) -> Levels | None:
     plain = all(np.dtype(type) == np.uint8 for type in types)
     return EIGHT_BITS if plain and all(s in (None, (0, 255)) for s in stated) else None
 
 
-def _name(names: Sequence[str] | None, index: int) -> str:
+def name_of(names: Sequence[str] | None, index: int) -> str:
     return names[index] if names else _place(index)
 
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from fernery.engine.arrays import Array
 from fernery.engine.threads import thread_map
-from fernery.errors import InvalidInputError
+from fernery.errors import InvalidInputError, naming
 from fernery.images.missing import filled, present_box
 from fernery.images.raster import Raster, ReadOptions
 from fernery.images.sources import as_features, as_raster, holds_features, many
@@ -22,7 +22,7 @@ from fernery.learning.classify.evidence import evidence_map
 from fernery.learning.classify.familiarity import FAMILIAR, tint_of
 from fernery.learning.classify.features import Extractor
 from fernery.learning.classify.heads import Nearest
-from fernery.learning.examples import naming
+from fernery.learning.examples import name_of
 from fernery.learning.labels import label_array, own_order
 
 Result = TypeVar("Result")
@@ -217,7 +217,7 @@ class Classifier(Parts):
         sources = many(images, features=not self._reads_pixels)
 
         def named(index: int) -> Result:
-            with naming(None, index):
+            with naming(name_of(None, index)):
                 return work(sources[index])
 
         return thread_map(named, range(len(sources)))

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fernery.engine.arrays import Array
+from fernery.errors import naming
 from fernery.images.levels import Levels
 from fernery.learning.classify.canvas import Canvas
 from fernery.learning.classify.features import Block, Extractor
 from fernery.learning.classify.tables import Rows, require_one_length, tabulate
 from fernery.learning.classify.variations import NONE, Variation
-from fernery.learning.examples import Examples, naming
+from fernery.learning.examples import Examples, name_of
 from fernery.learning.progress import Progress, silent, within
 from fernery.learning.stages import Arrays, Stage, Staged, part_count
 
@@ -37,7 +38,7 @@ class Lessons:
     def image(self, index: int, canvas: Canvas | None) -> Any:
         if (image := self.kept.get((index, canvas))) is not None:
             return image
-        with naming(self.examples.names, index):
+        with naming(name_of(self.examples.names, index)):
             return Extractor((), canvas, self.levels).prepare(self.examples.load(index, True))
 
     def length(self, design: Design) -> int:
@@ -58,7 +59,7 @@ class Lessons:
 
         def vectors(index: int) -> Iterator[Array]:
             image = self.image(index, design.canvas)
-            with naming(self.examples.names, index):
+            with naming(name_of(self.examples.names, index)):
                 yield extractor.vector(image)
             if design.variation != NONE:
                 rng = np.random.default_rng([self.seed, index])

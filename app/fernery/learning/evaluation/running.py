@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fernery.engine.arrays import Array
-from fernery.errors import InvalidInputError, LimitError
+from fernery.errors import InvalidInputError, LimitError, naming
 from fernery.images.raster import ReadOptions
 from fernery.learning.classify.estimate import Worth
 from fernery.learning.classify.features import Block
@@ -22,7 +22,7 @@ from fernery.learning.evaluation.protocols import Fold
 from fernery.learning.evaluation.results import EvaluationResult, Tally, summarise, title_of
 from fernery.learning.evaluation.spec import EvaluationSpec
 from fernery.learning.evaluation.splits import Splits
-from fernery.learning.examples import Examples, naming
+from fernery.learning.examples import Examples, name_of
 from fernery.learning.labels import Labels
 from fernery.learning.progress import Progress, silent, within
 from fernery.learning.recipe import Recipe
@@ -246,7 +246,7 @@ class _Trial:
         block = Block(descriptor, self.pooling)
 
         def timed(index: int) -> list[Array]:
-            with naming(self._examples.names, index):
+            with naming(name_of(self._examples.names, index)):
                 image = self._examples.load(index, descriptor.color)
                 started = time.perf_counter()
                 vector = block.vector(image)
